@@ -1,0 +1,1 @@
+"""Ground points in metres -> plant map -> belts -> guidance, on NumPy and SciPy alone."""

@@ -1,0 +1,60 @@
+"""Where the trolley stands on the ground."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def wrap_angle(angle_rad: float) -> float:
+    """Return the same direction within -pi..pi."""
+    return math.remainder(angle_rad, math.tau)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """A frame's origin and direction within a parent frame; x is forward and y is left."""
+
+    x_m: float = 0.0
+    y_m: float = 0.0
+    yaw_rad: float = 0.0
+
+    def matrix(self) -> Array:
+        """Return the 2x3 matrix that takes this frame's points to the parent's."""
+        cos, sin = math.cos(self.yaw_rad), math.sin(self.yaw_rad)
+        return np.array([[cos, -sin, self.x_m], [sin, cos, self.y_m]])
+
+    def to_parent(self, points_m: Array) -> Array:
+        """Express this frame's points in the parent frame."""
+        matrix = self.matrix()
+        result: Array = points_m @ matrix[:, :2].T + matrix[:, 2]
+        return result
+
+    def from_parent(self, points_m: Array) -> Array:
+        """Express the parent's points in this frame."""
+        matrix = self.matrix()
+        result: Array = (points_m - matrix[:, 2]) @ matrix[:, :2]
+        return result
+
+    def then(self, step: "Pose") -> "Pose":
+        """Return the pose after a step that is given in this frame."""
+        x, y = self.to_parent(np.array([step.x_m, step.y_m]))
+        return Pose(float(x), float(y), wrap_angle(self.yaw_rad + step.yaw_rad))
+
+    def step_to(self, other: "Pose") -> "Pose":
+        """Return the step, in this frame, that leads to the other pose."""
+        x, y = self.from_parent(np.array([other.x_m, other.y_m]))
+        return Pose(float(x), float(y), wrap_angle(other.yaw_rad - self.yaw_rad))
+
+    def scaled(self, factor: float) -> "Pose":
+        """Return that multiple of a short step."""
+        return Pose(self.x_m * factor, self.y_m * factor, self.yaw_rad * factor)
+
+    @property
+    def distance_m(self) -> float:
+        """How far the origin lies from the parent's."""
+        return math.hypot(self.x_m, self.y_m)

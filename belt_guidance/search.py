@@ -1,0 +1,123 @@
+"""Finding rows among plants with no earlier estimate, and weighing them against mere scatter."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from belt_guidance.pose import Array
+from belt_guidance.settings import BeltSettings
+from belt_guidance.types import Belt, Plants
+
+MIN_ROW_GAP_M = 0.14
+_MAX_PLANTS = 64
+_MAX_ROWS = 8
+_MIN_SPAN_M = 0.12
+_ROW_HALF_WIDTH_M = 0.065
+_HEADING_SPREAD_RAD = 0.25  # The trolley is put down roughly along the row.
+_MAX_FAN_RAD = 0.3  # Parallel rows converge in the picture of an uncalibrated, tilted camera.
+_FAN_SPREAD_RAD = 0.1
+_ROW_PRIOR, _STRAY_PRIOR = 4.0, 0.4  # About one crop detection in ten is in no row.
+
+
+@dataclass(frozen=True)
+class Found:
+    """Straight rows, the row of each plant or -1, and the log odds of rows against scatter."""
+
+    belts: list[Belt]
+    members: Array
+    evidence: float
+
+
+def _best_lines(plants: Plants, settings: BeltSettings) -> list[Belt]:
+    """Try the line through every pair; take the best supported, then the best of what is left."""
+    x, y = plants.points_m.T
+    first, second = np.nonzero(x[:, None] - x > _MIN_SPAN_M)
+    slopes = (y[first] - y[second]) / (x[first] - x[second])
+    allowed = np.abs(slopes) <= math.tan(math.radians(settings.max_heading_deg))
+    first, second, slopes = first[allowed], second[allowed], slopes[allowed]
+    offsets, headings = y[first] - slopes * x[first], np.arctan(slopes)
+    misses = np.abs(y - offsets[:, None] - slopes[:, None] * x) * np.cos(headings)[:, None]
+    widths = np.hypot(_ROW_HALF_WIDTH_M, plants.errors_m)
+    support = np.maximum(1 - (misses / widths) ** 2, 0) * (_ROW_HALF_WIDTH_M / widths)
+    weights = np.sqrt(plants.scores)
+    bias = -0.25 * (headings / _HEADING_SPREAD_RAD) ** 2
+    ends = np.array([x.min(), x.max()]) if len(x) else np.zeros(2)
+    at_ends = offsets[:, None] + slopes[:, None] * ends
+    gap = max(MIN_ROW_GAP_M, 0.6 * settings.row_spacing_m)
+    open_ = np.ones(len(slopes), bool)
+    lines: list[Belt] = []
+    while open_.any() and len(lines) < _MAX_ROWS:
+        best = int(np.where(open_, support @ weights + bias, -np.inf).argmax())
+        if not lines:
+            bias = -0.25 * ((headings - headings[best]) / _FAN_SPREAD_RAD) ** 2
+            open_ &= np.abs(headings - headings[best]) < _MAX_FAN_RAD
+        lines.append(Belt(float(offsets[best]), float(headings[best])))
+        apart = at_ends - at_ends[best]
+        open_ &= (apart.min(1) > 0.7 * gap) | (apart.max(1) < -0.7 * gap)
+        weights = weights * (misses[best] > gap)
+        open_ &= (weights[first] > 0) & (weights[second] > 0)
+    return lines
+
+
+def _evidence(
+    plants: Plants, heading: float, spread: float, error_m: float, width_m: float
+) -> float:
+    """Return the log odds that these plants stand in a row and not anywhere across the view."""
+    x, y = plants.points_m.T
+    design = np.column_stack([np.ones(len(x)), x - x.mean()])
+    values = y - y.mean() - math.tan(heading) * design[:, 1]
+    prior = np.array([width_m**2 / math.tau, spread**2])
+    odds = []
+    for scatter in (error_m, 2 * error_m):
+        variances = scatter**2 + plants.errors_m**2
+        weighted = design.T / variances
+        precision = weighted @ design + np.diag(1 / prior)
+        pull = weighted @ values
+        misfit = values @ (values / variances) - pull @ np.linalg.solve(precision, pull)
+        volume = np.log(math.tau * variances).sum() + math.log(
+            np.linalg.det(precision) * prior.prod()
+        )
+        odds.append(len(x) * math.log(width_m) - (misfit + volume) / 2)
+    # A doubtful detection is doubtful evidence.
+    return float(max(odds) + np.log(np.minimum(plants.scores / 0.55, 1)).sum())
+
+
+def _sorting_odds(counts: list[float], strays: float) -> float:
+    """Return the log probability that plants divide so among rows and strays.
+
+    Enough lines catch any scatter. This Dirichlet-multinomial term is the price of that freedom.
+    """
+    priors = [_ROW_PRIOR] * len(counts) + [_STRAY_PRIOR]
+    parts = zip([*counts, strays], priors, strict=True)
+    odds = sum(math.lgamma(count + prior) - math.lgamma(prior) for count, prior in parts)
+    return odds + math.lgamma(sum(priors)) - math.lgamma(sum(priors) + sum(counts) + strays)
+
+
+def find_rows(plants: Plants, settings: BeltSettings, width_m: float) -> Found:
+    """Find the rows among plants that were seen across that width."""
+    members = np.full(len(plants), -1)
+    tried = np.argsort(np.abs(plants.points_m[:, 0]) / 3 - plants.scores, kind="stable")[
+        :_MAX_PLANTS
+    ]
+    # A plant that the image's side cuts may be all that shows of a neighbouring row.
+    says = np.minimum(plants.scores / 0.55, 1) * (plants.errors_m < 0.03)
+    belts: list[Belt] = []
+    alignment, evidence = 0.0, -math.inf
+    for line in _best_lines(plants[tried], settings):
+        on_line = np.abs(line.left_of_m(plants.points_m)) < np.hypot(
+            _ROW_HALF_WIDTH_M, plants.errors_m
+        )
+        on_line &= members < 0
+        if on_line.sum() < 2:
+            continue
+        heading = belts[0].heading_rad if belts else 0.0
+        spread = _FAN_SPREAD_RAD if belts else _HEADING_SPREAD_RAD
+        odds = _evidence(plants[on_line], heading, spread, settings.planting_error_m, width_m)
+        if odds > 0:
+            members[on_line] = len(belts)
+            belts.append(line)
+            alignment += odds
+            strays, *counts = np.bincount(members + 1, says).tolist()
+            evidence = max(evidence, alignment + _sorting_odds(counts, strays))
+    return Found(belts, members, evidence)

@@ -1,0 +1,194 @@
+"""The commands that make and score models."""
+
+import importlib.util
+import json
+import time
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from weed_perception.cli.options import Config, Model, Out, Pairs, Topic, settings_from
+from weed_perception.errors import InputError
+
+if TYPE_CHECKING:
+    from weed_perception.training.workflow import TrainingJob
+
+Data = Annotated[list[Path], typer.Argument(metavar="DATA...", help="Folders of labelled photos.")]
+Val = Annotated[Path | None, typer.Option(help="Photos to score on; else the last 15% of DATA.")]
+Minutes = Annotated[float, typer.Option(min=0.01, help="Time for one model, scoring included.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Go on from the checkpoint in --out.")]
+
+
+def label(
+    recording: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="A video, bag or image folder.")
+    ],
+    out: Out,
+    photos: Annotated[int, typer.Option(min=1, max=2000, help="The most frames to keep.")] = 200,
+    topic: Topic = None,
+    model: Model = None,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Label the crop in an unlabelled drive, from its planting pattern.
+
+    Example: weed-perception label rows.mp4 --out labelled
+    """
+    from weed_perception.cli.terminal import output, with_progress
+    from weed_perception.labelling.labeller import label_frames, spread_frames
+    from weed_perception.sources.opening import open_recording
+
+    settings = settings_from(config, pairs, {"source.image_topic": topic, "detector.model": model})
+    source = open_recording(recording, settings)
+    frames = spread_frames(
+        with_progress(source.frames(), source.length, "Frames"), source.length, photos
+    )
+    labelled = label_frames(frames, out, settings)
+    doubtful = [one.doubtful for photo in labelled for one in photo.labels]
+    output.print(
+        f"{len(labelled)} photos, model-labelled: {doubtful.count(False)} crop plants and "
+        f"{doubtful.count(True)} regions to ignore. Check {out / 'contact_sheet.jpg'}, then train."
+    )
+
+
+def _need_torch() -> None:
+    if not all(map(importlib.util.find_spec, ("torch", "onnx"))):
+        raise InputError('Training needs PyTorch. Run `pip install ".[train]"`.')
+
+
+def _train(job: "TrainingJob", started_s: float) -> dict[str, float]:
+    from rich.progress import Progress
+
+    from weed_perception.cli.terminal import aside
+    from weed_perception.training.fit import rank
+    from weed_perception.training.workflow import train as train_model
+
+    with Progress(
+        console=aside, transient=True, disable=not aside.is_terminal or rank() > 0
+    ) as bar:
+        task, tenths = bar.add_task("Training", total=1.0), set()
+
+        def on_step(share: float, loss: float) -> None:
+            bar.update(task, completed=share, description=f"Training, loss {loss:.2f}")
+            if not aside.is_terminal and not rank() and int(share * 10) not in tenths:
+                tenths.add(int(share * 10))
+                aside.print(f"{min(share, 1):.0%} trained, loss {loss:.2f}")
+
+        return train_model(job, on_step, started_s)
+
+
+def train(
+    data: Data,
+    out: Out,
+    val: Val = None,
+    start: Annotated[
+        str,
+        typer.Option(
+            "--from",
+            metavar="MODEL",
+            help="A model to start from, or `scratch`; else the shipped one.",
+        ),
+    ] = "",
+    arch: Annotated[
+        str, typer.Option(help="plantnet, pak-choi, cabbage, or yolov7[-tiny]+SWITCH+...")
+    ] = "",
+    minutes: Minutes = 5.0,
+    resume: Resume = False,
+    share: Annotated[
+        list[float] | None, typer.Option(help="How often to draw from each DATA; else by size.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds weights and augmentation.")] = 0,
+) -> None:
+    """Teach a model your crop, from boxes or outlines. Writes model.onnx.
+
+    Example: weed-perception train labelled --out my_model
+    """
+    started_s = time.monotonic()
+    _need_torch()
+    from weed_perception.cli.terminal import output, print_scores
+    from weed_perception.training.workflow import TrainingJob
+
+    if scores := _train(
+        TrainingJob(data, out, val, start, arch, minutes, resume, share, seed), started_s
+    ):
+        print_scores({"model": scores})
+        output.print(f"Look at {out / 'samples.jpg'}, then use --model {out / 'model.onnx'}")
+
+
+class _Paper(str, Enum):
+    PAK_CHOI = "pak-choi"
+    CABBAGE = "cabbage"
+
+
+def ablate(
+    paper: Annotated[_Paper, typer.Argument(help="Whose detector to take apart.")],
+    data: Data,
+    out: Out,
+    val: Val = None,
+    minutes: Minutes = 30.0,
+    resume: Resume = False,
+) -> None:
+    """Train a published detector with its changes one by one, and compare them.
+
+    Example: weed-perception ablate pak-choi photos --out ablation --minutes 60
+    """
+    _need_torch()
+    from weed_perception.cli.terminal import output
+    from weed_perception.training.architectures import ABLATIONS
+    from weed_perception.training.workflow import TrainingJob
+
+    for arch in ABLATIONS[paper.value]:
+        folder = out / arch
+        if resume and (folder / "scores.json").exists():
+            (scores,) = json.loads((folder / "scores.json").read_bytes())["scores"].values()
+        else:
+            begun = resume and (folder / "checkpoint.pt").exists()
+            scores = _train(
+                TrainingJob(data, folder, val, "scratch", arch, minutes, begun), time.monotonic()
+            )
+        if scores:
+            aps = "   ".join(
+                f"{name} {100 * value:5.1f}"
+                for name, value in scores.items()
+                if name.endswith("AP50")
+            )
+            output.print(
+                f"{arch:<45}{aps}   {scores['time a frame (ms)']:.0f} ms   {scores['training (steps)']} steps"
+            )
+
+
+def evaluate(
+    data: Annotated[Path, typer.Argument(help="A folder of labelled photos.")],
+    out: Annotated[
+        Path, typer.Option(help="The folder for scores, curves and the worst frames.")
+    ] = Path("evaluation"),
+    model: Annotated[
+        list[str] | None, typer.Option(help="A model, or `shipped`; repeat to compare.")
+    ] = None,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Score detections, masks and belts against labels, taking each photo as a still.
+
+    Example: weed-perception evaluate photos --model shipped --model my_model/model.onnx
+    """
+    from weed_perception.cli.terminal import output, print_scores, with_progress
+    from weed_perception.evaluation.evaluate import evaluate as score
+    from weed_perception.evaluation.plots import write_evaluations
+    from weed_perception.labels.dataset import read_dataset
+
+    names = model or [settings_from(config, pairs, {}).detector.model or "shipped"]
+    choices = {
+        name: settings_from(config, pairs, {"detector.model": "" if name == "shipped" else name})
+        for name in names
+    }
+    photos = read_dataset(data)
+    results = {
+        name: score(with_progress(photos, len(photos), "Photos"), one)
+        for name, one in choices.items()
+    }
+    print_scores({name: result.scores for name, result in results.items()})
+    write_evaluations(out, results)
+    output.print(f"Scores, curves and the worst frames are in {out}")

@@ -1,0 +1,166 @@
+"""The commands that process, check and make recordings."""
+
+import math
+from enum import Enum
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from weed_perception.cli.options import Config, Fps, Model, Out, Pairs, Topic, settings_from
+from weed_perception.errors import BAD_INPUT_EXIT_CODE
+
+_LISTED_DIFFERENCES = 20
+
+
+def run(
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="INPUT...", help="Images, folders, videos or bags.")
+    ],
+    out: Out,
+    fps: Fps = None,
+    stills: Annotated[bool, typer.Option("--stills", help="The images are unrelated.")] = False,
+    masks: Annotated[bool, typer.Option("--masks", help="Write masks/NAME.png.")] = False,
+    video: Annotated[bool, typer.Option("--video", help="Write overlay.mp4.")] = False,
+    bag: Annotated[bool, typer.Option("--bag", help="Write the topics to bag/.")] = False,
+    detections: Annotated[
+        Path | None, typer.Option(help="Take the boxes from this COCO file.")
+    ] = None,
+    topic: Topic = None,
+    jobs: Annotated[int, typer.Option(min=1, help="Recordings to process at once, on Dask.")] = 1,
+    scheduler: Annotated[str, typer.Option(help="A Dask cluster's address.")] = "",
+    model: Model = None,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Process every frame of a recording, with no ROS, into frames.jsonl and report.html.
+
+    Example: weed-perception run drive.mp4 --out results --masks
+    """
+    from weed_perception.cli.terminal import aside, output, with_progress
+    from weed_perception.runs import run as runs
+    from weed_perception.runs.batch import run_in_parallel
+
+    settings = settings_from(
+        config, pairs, {"source.fps": fps, "source.image_topic": topic, "detector.model": model}
+    )
+    work = runs.split_job(runs.RunJob(inputs, out, settings, stills, masks, video, bag, detections))
+    if scheduler or (jobs > 1 and len(work) > 1):
+        outcomes = with_progress(run_in_parallel(work, jobs, scheduler), len(work), "Recordings")
+    else:
+        outcomes = (
+            (job, runs.run_or_report(job, lambda f, n: with_progress(f, n, "Frames")))
+            for job in work
+        )
+    failed = False
+    for job, outcome in outcomes:
+        if outcome.states:
+            states = ", ".join(f"{state} {count}" for state, count in outcome.states.most_common())
+            output.print(
+                f"{outcome.states.total()} frames ({states}): see {job.out / 'report.html'}"
+            )
+        for note, count in outcome.notes.items():
+            output.print(f"{count} frames were {note}", style="yellow")
+        for error in outcome.errors:
+            aside.print(f"Error: {error}")
+            failed = True
+    raise typer.Exit(BAD_INPUT_EXIT_CODE * failed)
+
+
+def compare(
+    stored: Annotated[Path, typer.Argument(help="The folder of the run that is right.")],
+    new: Annotated[Path, typer.Argument(help="The folder of the run to check.")],
+    heading_deg: Annotated[float, typer.Option(min=0, help="Tolerance of heading error.")] = 0.1,
+    lateral_mm: Annotated[float, typer.Option(min=0, help="Tolerance of lateral error.")] = 2.0,
+    box_px: Annotated[float, typer.Option(min=0, help="Tolerance of a box's edges.")] = 3.0,
+    weed_mm: Annotated[float, typer.Option(min=0, help="Tolerance of a target's place.")] = 5.0,
+    unmatched: Annotated[
+        float,
+        typer.Option(min=0, max=1, help="Share of a frame's boxes or targets that may differ."),
+    ] = 0.05,
+) -> None:
+    """Check a run against a stored one. Exits with 0 if they agree, 1 if not, 2 on bad input.
+
+    Example: weed-perception compare stored results
+    """
+    from weed_perception.runs.compare import Tolerances, differences
+
+    found = differences(
+        stored, new, Tolerances(heading_deg, lateral_mm, box_px, weed_mm, unmatched)
+    )
+    first = list(islice(found, _LISTED_DIFFERENCES))
+    total = len(first) + sum(1 for _ in found)
+    print(*first, f"{total} frames differ." if total else "The runs agree.", sep="\n")
+    raise typer.Exit(int(total > 0))
+
+
+class _Crop(str, Enum):
+    CHINESE_CABBAGE = "chinese_cabbage"
+    CABBAGE = "cabbage"
+    RED_CABBAGE = "red_cabbage"
+    PAK_CHOI = "pak_choi"
+
+
+def simulate(
+    out: Out,
+    metres: Annotated[float, typer.Option(min=0.1, max=1000, help="Length of the drive.")] = 5.0,
+    fps: Annotated[
+        float, typer.Option(min=0.1, max=120, help="Frames a second, at 0.4 m/s.")
+    ] = 10.0,
+    crop: Annotated[_Crop, typer.Option(help="What grows in the rows.")] = _Crop.CHINESE_CABBAGE,
+    diameter_m: Annotated[
+        float, typer.Option(min=0.04, max=0.6, help="Size of the plants.")
+    ] = 0.18,
+    weeds: Annotated[float, typer.Option(min=0, max=1000, help="Weeds a square metre.")] = 60.0,
+    radius_m: Annotated[
+        float, typer.Option(help="Of the rows' bend; negative is to the right.")
+    ] = math.inf,
+    width_px: Annotated[
+        int, typer.Option(min=160, max=3840, help="Width of the 16:9 images.")
+    ] = 1280,
+    stills: Annotated[
+        int, typer.Option(min=0, help="Write this many photos of different fields instead.")
+    ] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="Each seed is another field.")] = 0,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Write a simulated drive as a DATA folder, with its true guidance in truth.jsonl.
+
+    Example: weed-perception simulate --out drive --metres 10 --radius-m 25
+    """
+    from weed_perception.camera import Camera
+    from weed_perception.cli.terminal import with_progress
+    from weed_perception.errors import InputError
+    from weed_perception.sim import recording
+    from weed_perception.sim.drive import SPEED_M_PER_S
+    from weed_perception.sim.field import Field, FieldPlan
+    from weed_perception.sim.rig import Rig
+    from weed_perception.sim.stills import draw_still
+
+    if out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Choose another --out.")
+    if not abs(radius_m) >= max(3, metres / 6):
+        raise InputError("--radius-m is too tight: the rows would cross themselves.")
+    if stills:
+        photos = map(draw_still, range(seed * stills, (seed + 1) * stills))
+        recording.write_photos(out, with_progress(photos, stills, "Photos"))
+        return
+    plan = FieldPlan(
+        seed,
+        crop.value,
+        diameter_m,
+        length_m=metres + 2,
+        curvature_per_m=1 / radius_m,
+        weeds_per_m2=weeds,
+    )
+    camera = Camera.from_settings(
+        settings_from(config, pairs, {}).camera, (width_px, width_px * 9 // 16)
+    )
+    count = math.ceil(metres / SPEED_M_PER_S * fps)
+    recording.write_drive(
+        out,
+        Rig(Field(plan), camera),
+        with_progress((n / fps for n in range(count)), count, "Frames"),
+    )

@@ -1,0 +1,137 @@
+"""The commands that help to set a trolley up."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from weed_perception.cli.options import Config, Model, Pairs, settings_from
+from weed_perception.errors import InputError
+
+if TYPE_CHECKING:
+    from weed_perception.settings import Settings
+    from weed_perception.sources.source import Source
+
+
+def _open(settings: "Settings") -> "Source":
+    from weed_perception.ros.stack import environment, is_simulated
+    from weed_perception.sources.opening import open_source
+    from weed_perception.sources.source import Source
+
+    if is_simulated(settings):
+        from weed_perception.sim.drive import SimulatedTrolley
+
+        return SimulatedTrolley(settings, steered=False).source
+    if settings.source.uri.startswith("topic:"):
+        os.environ.update(environment(settings))
+        try:
+            from weed_perception.ros.probe import topic_frames
+        except ImportError:
+            raise InputError("A topic needs ROS 2. Source its setup file.") from None
+        return Source(lambda: topic_frames(settings.source.uri.removeprefix("topic:")))
+    return open_source(settings)
+
+
+def calibrate(
+    photo: Annotated[
+        str | None, typer.Argument(help="A photo of the board, or the camera itself.")
+    ] = None,
+    out: Annotated[Path, typer.Option(help="The settings file to write.")] = Path("mount.yaml"),
+    board: Annotated[
+        Path | None, typer.Option(help="Write the board to this PDF or PNG, to print.")
+    ] = None,
+    square_mm: Annotated[float, typer.Option(min=5, help="The printed side of one square.")] = 35.0,
+    ahead_m: Annotated[float, typer.Option(help="The board's centre, ahead of base_link.")] = 0.0,
+    left_m: Annotated[float, typer.Option(help="The board's centre, left of base_link.")] = 0.0,
+    height_m: Annotated[
+        float | None,
+        typer.Option(min=0.1, help="The lens's measured height, if its field of view is unknown."),
+    ] = None,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Find the camera's height, place, tilt and yaw from a printed board on the ground.
+
+    Example: weed-perception calibrate --board board.pdf; weed-perception calibrate photo.jpg
+    """
+    from collections import deque
+    from itertools import islice
+
+    from weed_perception.calibration import configured_lens
+    from weed_perception.frame import BadFrame
+    from weed_perception.settings_io import save_settings, updated
+    from weed_perception.setup_aids.board import write_board
+    from weed_perception.setup_aids.mount_fit import FITTED, fit_mount
+
+    if board and board.suffix.lower() in (".pdf", ".png"):
+        write_board(board)
+        print(
+            f"Print {board} at 100%, and lay it flat under the camera with FORWARD straight ahead."
+        )
+        return
+    if board or not photo:
+        raise InputError("Give a photo of the board, or --board FILE.pdf to make the board.")
+    if out.exists():
+        raise InputError(f"{out} exists already. Remove it, or choose another --out.")
+    given = settings_from(config, pairs, {})
+    # A camera needs a few frames to settle its exposure.
+    frames = deque(islice(_open(updated(given, {"source.uri": photo})).frames(), 10), maxlen=1)
+    if not frames or isinstance(frame := frames[0], BadFrame):
+        raise InputError(getattr(frames[0], "problem", "") if frames else f"{photo} has no frames.")
+    lens = configured_lens(given.camera) or frame.lens
+    fit = fit_mount(frame.image, given.camera, lens, square_mm / 1000, (ahead_m, left_m), height_m)
+    values = {
+        f"camera.{name}": round(getattr(fit.settings, name), 4) for name in (*FITTED, "fov_deg")
+    }
+    save_settings(out, updated(given, values, "The fitted mount cannot be used. "))
+    print(*(f"{name}: {value}" for name, value in values.items()), sep="\n")
+    print(
+        f"The fit is within {fit.board_error_m * 1000:.2f} mm on the board, about "
+        f"{fit.ground_error_m * 1000:.1f} mm at the image's corners. Use it with --config {out}"
+    )
+
+
+def doctor(
+    source: Annotated[
+        str | None, typer.Option(help="The camera or recording to check, as for `live`.")
+    ] = None,
+    model: Model = None,
+    config: Config = None,
+    pairs: Pairs = None,
+) -> None:
+    """Check the model, the camera, ROS and DDS, and say what to do about each failure.
+
+    Example: weed-perception doctor --source /dev/video0
+    """
+    from itertools import chain
+
+    from weed_perception.cli.terminal import output
+    from weed_perception.ros.stack import environment
+    from weed_perception.setup_aids.doctor import model_and_camera_checks, ros_checks
+
+    given = settings_from(config, pairs, {"source.uri": source, "detector.model": model})
+    failed = False
+    for check in chain(
+        model_and_camera_checks(given, lambda: _open(given)), ros_checks(environment(given))
+    ):
+        output.print(
+            f"{'FAIL' if check.remedy else 'ok':<6}{check.name:<15}{check.finding}",
+            style="red" if check.remedy else None,
+        )
+        if check.remedy:
+            output.print(f"{'':<21}{check.remedy}")
+            failed = True
+    raise typer.Exit(int(failed))
+
+
+def settings(
+    markdown: Annotated[bool, typer.Option("--markdown", help="As a reference page.")] = False,
+) -> None:
+    """Print every setting at its default, as a commented settings file.
+
+    Example: weed-perception settings > my_field.yaml
+    """
+    from weed_perception.settings_reference import parameter_file, reference_page
+
+    print(reference_page() if markdown else parameter_file(), end="")

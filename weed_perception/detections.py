@@ -1,0 +1,63 @@
+"""The plants found in one image, and the network's per-pixel maps."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from weed_perception.arrays import Bools, Floats, Image, Ints
+
+WEAK_SCORE = 0.08  # Detections down to this score are kept, since they protect crops.
+MAX_DETECTIONS = 1000
+
+
+@dataclass(frozen=True)
+class Detections:
+    """One row a plant, in pixels. Boxes are x0, y0, x1, y1; kinds are CROP or WEED."""
+
+    boxes_px: Floats
+    kinds: Ints
+    scores: Floats
+    stems_px: Floats
+
+    @classmethod
+    def from_boxes(cls, boxes_px: Floats, kinds: Ints, scores: Floats) -> "Detections":
+        """Return detections whose stems are taken to be the boxes' centres."""
+        boxes = np.asarray(boxes_px, float).reshape(-1, 4)
+        return cls(boxes, np.asarray(kinds, int), scores, (boxes[:, :2] + boxes[:, 2:]) / 2)
+
+    def __len__(self) -> int:
+        """Count the plants."""
+        return len(self.scores)
+
+    def __getitem__(self, rows: Bools | Ints) -> "Detections":
+        """Select plants."""
+        return Detections(
+            self.boxes_px[rows], self.kinds[rows], self.scores[rows], self.stems_px[rows]
+        )
+
+    def rescaled(self, zoom: Floats, size: tuple[int, int]) -> "Detections":
+        """Return these in an image that is larger by `zoom` (x, y), with boxes clipped to it."""
+        boxes = (self.boxes_px.reshape(-1, 2, 2) * zoom).clip(0, size).reshape(-1, 4)
+        moved = Detections(boxes, self.kinds, self.scores, self.stems_px * zoom)
+        return moved[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+
+    def without_overlaps(self, iou: float) -> "Detections":
+        """Keep the best of each class's overlapping boxes, strongest first."""
+        corners = self.boxes_px[:, :2] + 1e4 * self.kinds[:, None]  # Sets the classes apart.
+        rectangles = np.hstack([corners, self.boxes_px[:, 2:] - self.boxes_px[:, :2]])
+        kept = cv2.dnn.NMSBoxes(rectangles.tolist(), self.scores.tolist(), 0.0, iou)
+        return self[np.array(kept[:MAX_DETECTIONS], int)]
+
+
+@dataclass(frozen=True)
+class Maps:
+    """What is known of each pixel of the reduced image."""
+
+    vegetation: Image  # 255 on plants and 0 on soil.
+    crop: Image  # Log odds that vegetation is crop, not weed, as `odds_level`s. It may be coarser.
+
+
+def odds_level(log_odds: float) -> int:
+    """Return the byte that stands for those log odds in a map."""
+    return round(128 + 16 * log_odds)

@@ -1,0 +1,1 @@
+"""Scores of detections, masks and belts against labels."""

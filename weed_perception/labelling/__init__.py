@@ -1,0 +1,1 @@
+"""`label`: crop labels for an unlabelled drive, from the planting pattern."""

@@ -1,0 +1,168 @@
+"""One frame's outcome, and its line in frames.jsonl."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from belt_guidance.types import Belt, Guidance, Rows
+from weed_perception.arrays import Bools, Floats, Image, Ints
+from weed_perception.classes import CLASS_NAMES, CROP
+from weed_perception.detections import WEAK_SCORE, Detections
+from weed_perception.observer import Sighting
+from weed_perception.segment.segmenter import Weeding
+from weed_perception.segment.targets import Targets
+from weed_perception.settings import Settings
+
+RECORD_VERSION = 1
+
+
+def belt_in_view_m(belt: Belt, sighting: Sighting, count: int) -> Floats:
+    """Return points along a belt, from the view's rear edge to its front edge."""
+    forward = sighting.camera.footprint_m[:, 0]
+    return belt.points_m(
+        np.linspace(forward.min(), forward.max(), count) / np.cos(belt.heading_rad)
+    )
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 6)
+
+
+@dataclass(frozen=True)
+class Result:
+    """Everything found in one frame. Pixels refer to the input image at its own size."""
+
+    name: str
+    sighting: Sighting
+    reduced_image: Image
+    rows: Rows
+    weeding: Weeding
+    settings: Settings
+    timings_s: dict[str, float]
+
+    @property
+    def _listed(self) -> Bools:
+        return self.sighting.detections.scores >= self.settings.detector.min_score
+
+    @property
+    def detections(self) -> Detections:
+        """The plants that score at least `detector.min_score`."""
+        return self.sighting.listed(self.settings.detector.min_score)
+
+    @property
+    def tracks(self) -> Ints:
+        """Each of `detections`' id in the plant map; -1 for weeds and for doubtful crops."""
+        found = self.sighting.detections
+        is_crop = (found.kinds == CROP) & (found.scores >= WEAK_SCORE)
+        tracks = np.full(len(is_crop), -1)
+        tracks[is_crop] = self.rows.tracks[: np.count_nonzero(is_crop)]
+        return tracks[self._listed]
+
+    @property
+    def stamp_ns(self) -> int:
+        """The frame's time in nanoseconds."""
+        return self.sighting.stamp_ns
+
+    @property
+    def guidance(self) -> Guidance:
+        """The line to steer on."""
+        return self.rows.guidance
+
+    @property
+    def belts(self) -> list[Belt]:
+        """The crop rows, from left to right."""
+        return self.rows.belts
+
+    @property
+    def mask(self) -> Image:
+        """0 soil, 1 crop, 2 weed, 3 may be crop: the whole frame, at the network's resolution."""
+        return self.weeding.mask
+
+    @property
+    def weeds(self) -> Targets:
+        """All current targets, those behind the camera included."""
+        return self.weeding.targets
+
+    def line_px(self, belt: Belt, count: int = 2) -> Floats:
+        """Return a belt in the image, from the rear to the front."""
+        points_m = belt_in_view_m(belt, self.sighting, count)
+        pixels = self.sighting.camera.to_pixels(points_m, self.settings.camera.plant_height_m)
+        line: Floats = pixels * self.sighting.zoom
+        return line
+
+    def weeds_in_view(self) -> tuple[Ints, Floats]:
+        """Return the indices in `weeds` of the targets in this image, and their pixels."""
+        pixels = self.sighting.camera.to_pixels(self.weeds.points_base_m) * self.sighting.zoom
+        shown = np.flatnonzero(((pixels >= 0) & (pixels < self.sighting.full_size)).all(1))
+        return shown, pixels[shown]
+
+    def _weed_records(self) -> list[dict[str, Any]]:
+        weeds, (shown, pixels) = self.weeds, self.weeds_in_view()
+        columns = (
+            weeds.ids[shown],
+            weeds.points_base_m[shown].round(4),
+            weeds.areas_m2[shown].round(7),
+            pixels.astype(int),
+            weeds.in_row[shown],
+        )
+        return [
+            {"id": number, "x_m": x, "y_m": y, "area_m2": area, "px": px, "in_row": in_row}
+            for number, (x, y), area, px, in_row in zip(*(c.tolist() for c in columns), strict=True)
+        ]
+
+    def _detection_records(self) -> list[dict[str, Any]]:
+        found = self.detections
+        columns = (
+            found.kinds,
+            found.scores.astype(float).round(4),
+            found.boxes_px.round(1),
+            found.stems_px.round(1),
+            self.tracks,
+        )
+        return [
+            {
+                "class": CLASS_NAMES[kind],
+                "score": score,
+                "box": box,
+                "stem": stem,
+                "track": track if track >= 0 else None,
+            }
+            for kind, score, box, stem, track in zip(*(c.tolist() for c in columns), strict=True)
+        ]
+
+    def to_record(self) -> dict[str, Any]:
+        """Return the frame's line of frames.jsonl. It holds no timings, so replays are identical."""
+        guidance, motion = self.guidance, self.sighting.motion
+        return {
+            "format": RECORD_VERSION,
+            "name": self.name,
+            "stamp": _rounded(motion.stamp_s),
+            "detections": self._detection_records(),
+            "belts": [
+                {
+                    "heading_rad": _rounded(belt.heading_rad),
+                    "offset_m": _rounded(belt.offset_m),
+                    "curvature_per_m": _rounded(belt.curvature_per_m),
+                    "line_px": self.line_px(belt).round(1).tolist(),
+                }
+                for belt in self.belts
+            ],
+            "weeds": self._weed_records(),
+            "weeds_dropped": {"under_min_size": self.weeding.too_small},
+            "guidance": {
+                "state": guidance.state.value,
+                "reason": guidance.reason,
+                "heading_error_rad": _rounded(guidance.heading_error_rad),
+                "lateral_error_m": _rounded(guidance.lateral_error_m),
+                "heading_std_rad": _rounded(guidance.heading_std_rad),
+                "lateral_std_m": _rounded(guidance.lateral_std_m),
+            },
+            "perception": {"state": self.weeding.state, "reason": self.weeding.reason},
+            "odom": {
+                "x_m": _rounded(motion.pose.x_m),
+                "y_m": _rounded(motion.pose.y_m),
+                "yaw_rad": _rounded(motion.pose.yaw_rad),
+                "epoch": motion.epoch,
+            },
+        }

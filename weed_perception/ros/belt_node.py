@@ -1,0 +1,96 @@
+"""The belt fitter node: plants and motion in; guidance out."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from std_srvs.srv import Trigger
+
+from belt_guidance.guide import Guide
+from belt_guidance.types import Guidance, State
+from weed_perception.pipeline import fit_belts
+from weed_perception.ros.stage_node import ERROR, OK, PACKET_TYPE, WARN, StageNode
+from weed_perception.ros.watchdog import Watchdog
+from weed_perception.topics.markers import markers_message
+from weed_perception.topics.outputs import guidance_messages, header
+from weed_perception.topics.packets import ROWS_TOPIC, SIGHTING_TOPIC, pack, unpack
+
+
+class BeltNode(StageNode):
+    """Runs `Guide`, and never lets guidance outlive its frame."""
+
+    GROUPS = ("belt", "guidance", "live")
+    OUTPUTS = (
+        "belt/error",
+        "belt/state",
+        "belt/angle",
+        "belt/offset",
+        "belt/line",
+        "belt/markers",
+        ROWS_TOPIC,
+    )
+
+    def start(self) -> None:
+        """Subscribe and start the watchdog."""
+        self._guide = Guide(self.settings.belt, self.settings.guidance)
+        self._state = State.STALE
+        self._watchdog = Watchdog(self, "the detector", self._announce)
+        self._service = self.create_service(Trigger, "belt/reset", self._reset)
+        self.listen(SIGHTING_TOPIC, PACKET_TYPE, self._on_sighting)
+
+    def stop(self) -> None:
+        """Withdraw the guidance."""
+        self.destroy_service(self._service)
+        self._announce("The belt fitter has stopped.")
+
+    def settings_changed(self) -> None:
+        """Pass new thresholds on."""
+        self._guide.configure(self.settings.belt, self.settings.guidance)
+
+    def _reset(self, _: Any, response: Any) -> Any:
+        self._guide.reset()
+        if self._state is not State.STALE:
+            self._publish(self.now_ns(), Guidance(State.SEARCHING, "The map was reset."))
+        response.success, response.message = (
+            True,
+            "The map is forgotten; a belt will be chosen again.",
+        )
+        return response
+
+    def _publish(self, stamp_ns: int, guidance: Guidance) -> None:
+        self.send(guidance_messages(stamp_ns, guidance, self.settings))
+        self._state = guidance.state
+        self.figures["state"] = guidance.state.value
+        level = OK if guidance.valid else ERROR if guidance.state is State.STALE else WARN
+        self.set_health(level, guidance.reason)
+
+    def _announce(self, stale_reason: str) -> None:
+        if stale_reason:
+            self._publish(self.now_ns(), Guidance(State.STALE, stale_reason))
+        else:
+            self.send({"belt/state": {"data": self._state.value}})
+
+    def _on_sighting(self, message: Any) -> None:
+        started_s = time.monotonic()
+        packet = unpack(message.data)
+        assert packet.sighting is not None
+        rows = fit_belts(self._guide, packet.sighting)
+        packet.delays_s["belt fitter"] = time.monotonic() - started_s
+        stale_reason = self._watchdog.check(packet)
+        if stale_reason:
+            rows = replace(rows, guidance=Guidance(State.STALE, stale_reason))
+        self._publish(packet.stamp_ns, rows.guidance)
+        self.send({ROWS_TOPIC: {"data": pack(replace(packet, sighting=None, rows=rows))}})
+        if self.heard("belt/markers"):
+            head = header(packet.stamp_ns, self.settings.live.base_frame)
+            self.send({"belt/markers": markers_message(head, rows)})
+        self.count_frame()
+
+
+def main() -> None:
+    """Run the node."""
+    BeltNode.run("belt_fitter")
+
+
+if __name__ == "__main__":
+    main()

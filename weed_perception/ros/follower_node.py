@@ -1,0 +1,57 @@
+"""An example row follower, to copy. It uses only public topics, and publishes `cmd_vel`."""
+
+import time
+from typing import Any
+
+from geometry_msgs.msg import Twist
+from nav_msgs.msg import Path
+from rclpy.clock import Clock, ClockType
+from rclpy.node import Node
+from std_msgs.msg import String
+from std_srvs.srv import Trigger
+
+from belt_guidance.follower import Follower
+from weed_perception.ros.running import run_node
+
+
+class FollowerNode(Node):  # type: ignore[misc]
+    """Drives while guidance is valid. After a row's end, call `follower/arm` to go on."""
+
+    def __init__(self) -> None:
+        super().__init__("follower")
+        self._follower = Follower(self.declare_parameter("speed_m_per_s", 0.4).value)
+        self._commands = self.create_publisher(Twist, "cmd_vel", 1)
+        self.create_subscription(String, "belt/state", self._on_state, 10)
+        self.create_subscription(Path, "belt/line", self._on_line, 1)
+        self.create_service(Trigger, "follower/arm", self._arm)
+        self.create_timer(0.03, self._drive, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+    def _on_state(self, state: Any) -> None:
+        self._follower.on_state(state.data, time.monotonic())
+
+    def _on_line(self, line: Any) -> None:
+        points = [(pose.pose.position.x, pose.pose.position.y) for pose in line.poses]
+        self._follower.on_line(points, time.monotonic())
+
+    def _arm(self, _: Any, response: Any) -> Any:
+        self._follower.armed = response.success = True
+        return response
+
+    def _drive(self) -> None:
+        twist = Twist()
+        twist.linear.x, twist.angular.z = self._follower.command(time.monotonic())
+        self._commands.publish(twist)
+
+    def destroy_node(self) -> None:
+        """Stop the trolley before going."""
+        self._commands.publish(Twist())
+        super().destroy_node()
+
+
+def main() -> None:
+    """Run the node."""
+    run_node(FollowerNode)
+
+
+if __name__ == "__main__":
+    main()

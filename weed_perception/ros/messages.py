@@ -1,0 +1,36 @@
+"""Between rclpy's message classes and the plain dicts of `topics.outputs`."""
+
+import importlib
+from functools import cache
+from typing import Any
+
+from weed_perception.topics.outputs import Message
+
+
+@cache
+def message_class(type_name: str) -> Any:
+    """Return the class for a name such as std_msgs/msg/String."""
+    parts = type_name.split("/")
+    return getattr(importlib.import_module(f"{parts[0]}.msg"), parts[-1])
+
+
+@cache
+def _item_class(owner: Any, field: str) -> Any:
+    return message_class(
+        owner.get_fields_and_field_types()[field].removeprefix("sequence<").rstrip(">")
+    )
+
+
+def fill(message: Any, fields: Message) -> Any:
+    """Set a message's fields from a dict, and return it."""
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            fill(getattr(message, name), value)
+        elif isinstance(value, memoryview):
+            getattr(message, name).frombytes(value)  # Assigning instead checks every byte.
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            item_class = _item_class(type(message), name)
+            getattr(message, name).extend(fill(item_class(), item) for item in value)
+        else:
+            setattr(message, name, value)
+    return message

@@ -1,0 +1,191 @@
+"""What our managed nodes share: lifecycle, settings, topics and diagnostics."""
+
+import time
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import cv2
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos_overriding_options import QoSOverridingOptions
+
+from weed_perception.ros.messages import fill, message_class
+from weed_perception.ros.parameters import declare_settings
+from weed_perception.ros.running import run_node
+from weed_perception.settings import Settings
+from weed_perception.topics.outputs import TYPES, Message, header
+
+PACKET_TYPE = "std_msgs/msg/UInt8MultiArray"
+OK, WARN, ERROR = b"\x00", b"\x01", b"\x02"
+_REPORT_PERIOD_S = 0.5
+
+
+class StageNode(LifecycleNode):  # type: ignore[misc]
+    """A node that does its work only while active, and starts afresh each time that it becomes so."""
+
+    GROUPS: ClassVar[tuple[str, ...]] = ()
+    OUTPUTS: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.settings = declare_settings(self, self.GROUPS, self._change_settings)
+        self.figures: dict[str, object] = {}
+        self.active = False
+        self._outlets: dict[str, Any] = {}
+        self._undo: list[Callable[[], object]] = []
+        self._health = (OK, "")
+        self._failure: Exception | None = None
+        self._frames, self._counted_since_s = 0, time.monotonic()
+        self._quiet_until_s = time.monotonic() + 4.0  # The other nodes may still be starting.
+        for topic in (*self.OUTPUTS, "/diagnostics"):
+            self.offer(topic)
+
+    def start(self) -> None:
+        """Load what the work needs and subscribe."""
+        raise NotImplementedError
+
+    def stop(self) -> None:
+        """Release whatever `listen` and `every` did not make."""
+
+    def settings_changed(self) -> None:
+        """Pass new thresholds on."""
+
+    def _change_settings(self, settings: Settings) -> None:
+        self.settings = settings
+        if self.active:
+            self.settings_changed()
+
+    def offer(self, topic: str) -> None:
+        """Make a publisher. It is reliable, which subscribers of either kind can hear."""
+        kind = TYPES.get(topic, PACKET_TYPE)
+        depth = 1 if "Image" in kind or kind == PACKET_TYPE else 10
+        options = QoSOverridingOptions.with_default_policies() if topic in TYPES else None
+        self._outlets[topic] = self.create_publisher(
+            message_class(kind), topic, depth, qos_overriding_options=options
+        )
+
+    def heard(self, *topics: str) -> bool:
+        """Tell whether anyone subscribes to any of the topics."""
+        return any(t in self._outlets and self._outlets[t].get_subscription_count() for t in topics)
+
+    def send(self, messages: dict[str, Message]) -> None:
+        """Publish messages by topic, where anyone listens."""
+        for topic, fields in messages.items():
+            if self.heard(topic):
+                outlet = self._outlets[topic]
+                outlet.publish(fill(outlet.msg_type(), fields))
+
+    def listen(
+        self,
+        topic: str,
+        kind: str,
+        callback: Callable[[Any], None],
+        depth: int = 1,
+        raw: bool = False,
+    ) -> Any:
+        """Subscribe while active. Best effort hears any publisher, and the newest message wins."""
+        subscription = self.create_subscription(
+            message_class(kind),
+            topic,
+            callback,
+            QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT),
+            qos_overriding_options=None
+            if kind == PACKET_TYPE
+            else QoSOverridingOptions.with_default_policies(),
+            raw=raw,
+        )
+        self._undo.append(lambda: self.destroy_subscription(subscription))
+        return subscription
+
+    def published_type(self, topic: str, kinds: tuple[str, ...]) -> str | None:
+        """Return which of those types a topic is published with, once it is."""
+        publishers = self.get_publishers_info_by_topic(self.resolve_topic_name(topic))
+        return next((str(one.topic_type) for one in publishers if one.topic_type in kinds), None)
+
+    def every(self, period_s: float, callback: Callable[[], None]) -> Any:
+        """Run a timer while active, on a clock that goes on when simulated time stops."""
+        timer = self.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+        self._undo.append(lambda: self.destroy_timer(timer))
+        return timer
+
+    def now_ns(self) -> int:
+        """Return ROS time."""
+        return int(self.get_clock().now().nanoseconds)
+
+    def count_frame(self) -> None:
+        """Count a frame toward the rate in the diagnostics."""
+        self._frames += 1
+
+    def set_health(self, level: bytes, message: str) -> None:
+        """Set what the diagnostics say. A problem names its remedy."""
+        changed, self._health = level != self._health[0], (level, message)
+        if changed and self.active:
+            self._report()
+
+    def _report(self) -> None:
+        elapsed_s = time.monotonic() - self._counted_since_s
+        if elapsed_s > 1.0:
+            self.figures["rate_hz"] = round(self._frames / elapsed_s, 1)
+            self._frames, self._counted_since_s = 0, time.monotonic()
+        level, message = self._health
+        if level == ERROR and time.monotonic() > self._quiet_until_s:
+            self.get_logger().warning(message, throttle_duration_sec=5.0)
+        status = {
+            "level": level,
+            "name": self.get_fully_qualified_name(),
+            "message": message or "OK",
+            "hardware_id": "weed_perception",
+            "values": [{"key": key, "value": str(value)} for key, value in self.figures.items()],
+        }
+        self.send({"/diagnostics": {"header": header(self.now_ns(), ""), "status": [status]}})
+
+    def on_activate(self, state: Any) -> Any:
+        """Start the work."""
+        try:
+            self.start()
+        except Exception as error:  # rclpy would swallow it and leave no trace.
+            self._failure = error
+            self.get_logger().error(str(error))
+            self._release()
+            return TransitionCallbackReturn.FAILURE
+        self.active = True
+        self.every(_REPORT_PERIOD_S, self._report)
+        return super().on_activate(state)
+
+    def _release(self) -> None:
+        if self.active:
+            self.active = False
+            self.stop()
+        while self._undo:
+            self._undo.pop()()
+
+    def on_deactivate(self, state: Any) -> Any:
+        """Stop the work."""
+        self._release()
+        return super().on_deactivate(state)
+
+    def on_shutdown(self, state: Any) -> Any:
+        """Stop the work."""
+        self._release()
+        return super().on_shutdown(state)
+
+    def destroy_node(self) -> None:
+        """Stop the work, then the node."""
+        self._release()
+        super().destroy_node()
+
+    @classmethod
+    def run(cls, name: str) -> None:
+        """Bring the node up by itself and spin it."""
+
+        def make() -> StageNode:
+            node = cls(name)
+            node.trigger_configure()
+            node.trigger_activate()
+            if node._failure:
+                raise node._failure
+            return node
+
+        cv2.setNumThreads(1)  # The nodes are the parallelism; thread pools only fight for cores.
+        run_node(make)

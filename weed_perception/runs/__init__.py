@@ -1,0 +1,1 @@
+"""`run` and `compare`: recordings through the pipeline, with no ROS."""

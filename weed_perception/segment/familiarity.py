@@ -1,0 +1,73 @@
+"""Noticing that the model does not know the crop in front of it."""
+
+import cv2
+import numpy as np
+
+from belt_guidance.search import find_rows
+from belt_guidance.settings import BeltSettings
+from belt_guidance.types import Plants, Rows
+from weed_perception.arrays import Floats, Image
+from weed_perception.observer import Sighting
+
+UNKNOWN_CROP = (
+    "The model does not seem to know this crop, so nothing is marked as weed. Teach it with "
+    "`weed-perception label` and `weed-perception train`, then give the result with --model."
+)
+
+_BROAD_M = 0.03
+_MIN_BROAD_SHARE = 0.004
+_MEMORY_M = 1.0
+_ROW_EVIDENCE = 4.0
+
+
+def _broad_leaves(vegetation: Image, crop: Image, m_per_px: float) -> tuple[float, float]:
+    """Return the shares of the image under broad foliage, and under that which is taken for crop."""
+    coarse = np.ascontiguousarray(vegetation[::4, ::4])
+    side = max(round(_BROAD_M / m_per_px / 4), 3)
+    broad = cv2.morphologyEx(coarse, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
+    return np.count_nonzero(broad) / broad.size, np.count_nonzero(
+        broad & crop[::4, ::4]
+    ) / broad.size
+
+
+def _weeds_in_a_row(points_m: Floats, widths_m: Floats, sighting: Sighting) -> bool:
+    """Weeds do not line up. If the largest do, they are a crop."""
+    if len(widths_m) < 4:
+        return False
+    largest = Plants.at(points_m[widths_m > 0.55 * np.sort(widths_m)[-2]])
+    width_m = float(np.ptp(sighting.camera.footprint_m[:, 1]))
+    return find_rows(largest, BeltSettings(), width_m).evidence > _ROW_EVIDENCE
+
+
+class Familiarity:
+    """Judges over the last metre or so, so that one odd plant does not stop the work."""
+
+    def __init__(self) -> None:
+        self._sighting: Sighting | None = None
+        self._shares = np.zeros(2)
+        self._lined_up = False
+        self._since_check_m = np.inf
+
+    def is_unknown(
+        self,
+        sighting: Sighting,
+        rows: Rows,
+        vegetation: Image,
+        crop: Image,
+        weeds: tuple[Floats, Floats],
+    ) -> bool:
+        """Take in a frame's vegetation, its crop pixels, and nearby weeds' places and widths."""
+        last, self._sighting = self._sighting, sighting
+        step_m = np.inf
+        if last and last.motion.epoch == sighting.motion.epoch:
+            step_m = last.motion.pose.step_to(sighting.motion.pose).distance_m
+        shares = _broad_leaves(vegetation, crop, sighting.camera.centre_m_per_px)
+        self._shares += min(max(step_m / _MEMORY_M, 0.02), 1.0) * (shares - self._shares)
+        self._since_check_m += step_m
+        if rows.belts or (sighting.crops.scores > 0.5).any():
+            self._lined_up = False
+        elif self._since_check_m > 0.1:
+            self._lined_up, self._since_check_m = _weeds_in_a_row(*weeds, sighting), 0.0
+        broad, known = self._shares
+        strange = broad > _MIN_BROAD_SHARE and known < 0.25 * broad and not rows.belts
+        return bool(strange or self._lined_up)

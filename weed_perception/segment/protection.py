@@ -1,0 +1,108 @@
+"""Where vegetation may be crop, whatever the map says."""
+
+import cv2
+import numpy as np
+
+from belt_guidance.types import Belt, Plants, Rows
+from weed_perception.arrays import Bools, Floats, Image
+from weed_perception.classes import CROP
+from weed_perception.detections import WEAK_SCORE, odds_level
+from weed_perception.observer import Sighting
+from weed_perception.settings import Settings
+
+# A pixel is weed only where the map's crop odds are below the bar that stands there.
+OPEN_BAR = odds_level(-0.8)
+NEAR_CROP_BAR = odds_level(-3.0)
+_CLOSED = 0
+
+SURE_SCORE = 0.3
+_ROW_HALF_WIDTH_M = 0.1
+_MIN_CROP_SHARE = 0.3  # A plant this share of the crop's usual size may be a stunted one.
+
+
+def _oval(bars: Image, box_px: Floats, scale: float, bar: int) -> None:
+    x0, y0, x1, y1 = box_px.tolist()
+    shape = (((x0 + x1 - 1) / 2, (y0 + y1 - 1) / 2), ((x1 - x0) * scale, (y1 - y0) * scale), 0.0)
+    cv2.ellipse(bars, shape, (bar,), cv2.FILLED)
+
+
+def _missed_boxes_px(sighting: Sighting, mapped: Plants, height_m: float) -> Floats:
+    """Return the boxes of plants that the map holds but this frame's detections lack."""
+    camera = sighting.camera
+    view = camera.footprint_m
+    reach = mapped.radii_m[:, None]
+    near = (mapped.points_m + reach > view.min(0)) & (mapped.points_m - reach < view.max(0))
+    mapped = mapped[near.all(1) & (mapped.scores > 0.15)]
+    seen_m = sighting.crops.points_m[sighting.crops.scores >= SURE_SCORE]
+    apart = np.linalg.norm(mapped.points_m[:, None] - seen_m, axis=2)
+    missed = mapped[(apart > 0.6 * mapped.radii_m[:, None]).all(1)]
+    centres = camera.to_pixels(missed.points_m, height_m)
+    radii = missed.radii_m[:, None] / camera.centre_m_per_px
+    return np.hstack([centres - radii, centres + radii])
+
+
+def weed_bars(sighting: Sighting, rows: Rows, crop: Image, settings: Settings) -> Image:
+    """Return each pixel's bar, from detections, the plant map and the margin round `crop`."""
+    bars = np.full_like(crop, OPEN_BAR)
+    found = sighting.detections
+    found = found[(found.kinds == CROP) & (found.scores >= WEAK_SCORE)]
+    missed = _missed_boxes_px(sighting, rows.crops, settings.camera.plant_height_m)
+    closed = [(box, 1.0) for box in missed]
+    for box in missed:
+        _oval(bars, box, 1.3, NEAR_CROP_BAR)
+    for box, score in zip(found.boxes_px, found.scores.tolist(), strict=True):
+        x0, y0, x1, y1 = box.round().astype(int).tolist()
+        bars[y0:y1, x0:x1] = NEAR_CROP_BAR
+        # Where the map outlines the plant it knows its leaves from the weeds between them.
+        outlined = cv2.countNonZero(crop[y0:y1, x0:x1]) > 0.15 * (x1 - x0) * (y1 - y0)
+        if score >= SURE_SCORE:
+            closed.append((box, 0.5 if outlined else 1.2))
+        elif not outlined and score > 2 * WEAK_SCORE:
+            closed.append((box, 0.9))
+    for box, scale in closed:
+        _oval(bars, box, scale, _CLOSED)
+    margin_px = round(settings.segment.margin_mm / 1000 / sighting.camera.centre_m_per_px)
+    return cv2.subtract(bars, cv2.dilate(crop, np.ones((2 * margin_px + 1,) * 2, np.uint8)))
+
+
+def distance_to_belts_m(points_m: Floats, belts: list[Belt]) -> Floats:
+    """Return each point's distance to the nearest belt; infinite if there is none."""
+    distances = np.full(len(points_m), np.inf)
+    for belt in belts:
+        np.minimum(distances, np.abs(belt.left_of_m(points_m)), out=distances)
+    return distances
+
+
+def _empty_places_m(belt: Belt, crops: Plants) -> Floats:
+    """Return where a regular planting puts plants on a belt, next to those that are known."""
+    along = np.sort(crops.points_m[np.abs(belt.left_of_m(crops.points_m)) < 0.06, 0])
+    gaps = np.diff(along)
+    if len(gaps) < 4:
+        return np.empty((0, 2))
+    spacing = np.sort(gaps)[len(gaps) // 2]
+    if np.mean(np.abs(gaps - spacing) < 0.15 * spacing) < 0.5:
+        return np.empty((0, 2))  # Sown, not set out: any place in the row may hold a crop.
+    places = (along[np.abs(along) < 2, None] + spacing * np.array([-2, -1, 1, 2])).ravel()
+    places = places[(np.abs(places[:, None] - along) > spacing / 2).all(1)]
+    return belt.points_m(places)
+
+
+def suspect_patches(
+    points_m: Floats, widths_m: Floats, sure: Bools, rows: Rows, settings: Settings
+) -> Bools:
+    """Tell which would-be weeds may be crops by their size and place.
+
+    `widths_m` are the diameters of discs of their areas; `sure` marks those the map has no doubt of.
+    """
+    crops = rows.crops[rows.crops.scores >= SURE_SCORE]
+    large = widths_m >= settings.segment.max_weed_mm / 1000
+    in_row = distance_to_belts_m(points_m, rows.belts) < _ROW_HALF_WIDTH_M
+    suspect: Bools = large & (in_row | ~sure | (not rows.belts))
+    if len(crops):
+        sizeable = widths_m > _MIN_CROP_SHARE * 2 * np.sort(crops.radii_m)[len(crops) // 2] * 0.7
+        suspect |= sizeable & in_row & ~sure
+        if (sizeable & in_row & ~suspect).any():
+            places = np.vstack([_empty_places_m(belt, crops) for belt in rows.belts])
+            at_place = (np.linalg.norm(points_m[:, None] - places, axis=2) < 0.06).any(1)
+            suspect |= sizeable & at_place
+    return suspect

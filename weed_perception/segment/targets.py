@@ -1,0 +1,138 @@
+"""Weeds as targets in the odometry frame, each with one id for as long as it lives."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from belt_guidance.matching import match_points
+from belt_guidance.types import Motion
+from weed_perception.arrays import Bools, Floats, Image, Ints
+from weed_perception.camera import Camera
+from weed_perception.classes import CROP, PROTECTED, WEED
+
+_CONFIRMING_FRAMES = 2
+_MAX_TARGETS = 20_000
+_MIN_REACH_M = 0.012
+
+_TARGET = np.dtype(
+    [
+        ("id", int),
+        ("point", float, 2),
+        ("area", float),
+        ("reach", float),
+        ("in_row", bool),
+        ("hits", int),
+        ("doubts", float),  # Frames that showed no weed there; one that showed crop counts tenfold.
+        ("barred", bool),  # The last frame to show the place did not allow treating it.
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Weeds:
+    """Weeds on the ground, one a row."""
+
+    points_m: Floats
+    areas_m2: Floats
+    reaches_m: Floats  # How far from its point a weed's leaves go.
+    in_row: Bools
+
+
+@dataclass(frozen=True)
+class Targets:
+    """All current targets, in view or behind the camera."""
+
+    ids: Ints
+    points_odom_m: Floats
+    points_base_m: Floats
+    areas_m2: Floats
+    in_row: Bools
+
+    def __len__(self) -> int:
+        """Count the targets."""
+        return len(self.ids)
+
+    @classmethod
+    def none(cls) -> "Targets":
+        """Return no targets."""
+        points = np.empty((0, 2))
+        return cls(np.empty(0, int), points, points, np.empty(0), np.empty(0, bool))
+
+
+class TargetMap:
+    """Remembers weeds until the trolley is past them. A withdrawn weed keeps its id in reserve."""
+
+    def __init__(self, first_id: int = 1) -> None:
+        self._targets = np.zeros(0, _TARGET)
+        self._next_id = first_id
+        self._epoch: int | None = None
+        self._frames = 0
+
+    def _review(self, points_base_m: Floats, mask: Image, camera: Camera) -> tuple[Ints, Ints]:
+        """Return the targets in view and the mask's value under each."""
+        view = camera.footprint_m
+        near = (points_base_m > view.min(0) - 0.05) & (points_base_m < view.max(0) + 0.05)
+        rows = np.flatnonzero(near[:, 0] & near[:, 1])
+        pixels = camera.to_pixels(points_base_m[rows])
+        inside = ((pixels >= 0) & (pixels < camera.size)).all(1)
+        columns, lines = pixels[inside].astype(int).T
+        return rows[inside], mask[lines, columns]
+
+    def _add(self, seen: Weeds, new: Bools, points_odom_m: Floats) -> None:
+        added = np.zeros(np.count_nonzero(new), _TARGET)
+        added["id"] = self._next_id + np.arange(len(added))
+        added["point"], added["area"] = points_odom_m[new], seen.areas_m2[new]
+        added["reach"], added["in_row"], added["hits"] = seen.reaches_m[new], seen.in_row[new], 1
+        self._next_id += len(added)
+        self._targets = np.concatenate([self._targets, added], dtype=_TARGET)[-_MAX_TARGETS:]
+
+    def update(
+        self, seen: Weeds, mask: Image, camera: Camera, motion: Motion, keep_m: float
+    ) -> Targets:
+        """Take in one frame's weeds, in the base frame, and its mask."""
+        if motion.epoch != self._epoch:  # Where earlier targets lie now is not known.
+            self._targets, self._epoch, self._frames = self._targets[:0], motion.epoch, 0
+        self._frames += 1
+        targets, pose = self._targets, motion.pose
+        known_m = pose.from_parent(targets["point"])
+        shown, values = self._review(known_m, mask, camera)
+        partners, nearest = match_points(
+            seen.points_m,
+            np.maximum(seen.reaches_m, _MIN_REACH_M),
+            known_m[shown],
+            targets["reach"][shown],
+        )
+        rows, seen_odom_m = shown[partners[nearest]], pose.to_parent(seen.points_m)
+        weed_there = values == WEED
+        weed_there[partners[nearest]] = True
+        targets["doubts"][shown] += np.where(values == CROP, 10.0, ~weed_there)
+        targets["barred"][shown] = (values == CROP) | (values == PROTECTED) & ~weed_there
+        targets["hits"][rows] += 1
+        # A weed that is leaving the image shrinks, so its place comes from its fuller views.
+        fuller = seen.areas_m2[nearest] >= 0.8 * targets["area"][rows]
+        rows, better = rows[fuller], np.flatnonzero(nearest)[fuller]
+        targets["point"][rows], targets["area"][rows] = seen_odom_m[better], seen.areas_m2[better]
+        targets["reach"][rows], targets["in_row"][rows] = (
+            seen.reaches_m[better],
+            seen.in_row[better],
+        )
+
+        view = camera.footprint_m
+        keep = known_m[:, 0] >= min(-keep_m, view[:, 0].min())
+        keep &= np.hypot(*known_m.T) < keep_m + 2 * np.abs(view).max()
+        if not keep.all():
+            self._targets = targets.compress(keep)
+        if (partners < 0).any():
+            self._add(seen, partners < 0, seen_odom_m)
+
+        targets = self._targets
+        live = (targets["hits"] >= min(self._frames, _CONFIRMING_FRAMES)) & ~targets["barred"]
+        live &= targets["hits"] > targets["doubts"]
+        points = targets["point"][live]
+        return Targets(
+            targets["id"][live],
+            points,
+            pose.from_parent(points),
+            targets["area"][live],
+            targets["in_row"][live],
+        )

@@ -1,0 +1,109 @@
+"""Rendering the field as seen from straight above, with sunlight and cast shadows."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import cv2
+import numpy as np
+
+from weed_perception.arrays import Floats, Image, Ints
+from weed_perception.sim.blades import paint_blades
+from weed_perception.sim.field import Field, Plant
+
+_LONGEST_SHADOW_M = 0.08
+_NOISE_PX = 512
+
+
+@cache
+def _noise(falloff: float) -> Floats:
+    """Return seamless noise of unit spread; a higher falloff is smoother."""
+    frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(_NOISE_PX), np.fft.fftfreq(_NOISE_PX)))
+    white = np.fft.rfft2(np.random.default_rng(1).normal(size=(_NOISE_PX, _NOISE_PX)))
+    noise = np.fft.irfft2(white * (frequency + 0.02) ** -falloff * np.exp(-8 * frequency**2))
+    return ((noise - noise.mean()) / noise.std()).astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A rendered rectangle. Columns run along x and rows along y; `owner` holds plant ids."""
+
+    image: Image
+    owner: Ints
+    plants: list[Plant]
+
+
+class Ground:
+    """Renders any rectangle of one field, seamlessly, under one sky."""
+
+    def __init__(self, field: Field, m_per_px: float) -> None:
+        self.field = field
+        self.m_per_px = m_per_px
+        rng = np.random.default_rng([field.plan.seed, 3])
+        azimuth, elevation = rng.uniform(0, 2 * np.pi), np.radians(rng.uniform(35, 75))
+        self._toward_sun = np.array([np.cos(azimuth), np.sin(azimuth)])
+        self._sun_slope = float(np.tan(elevation))
+        self._sunshine = rng.uniform(0.15, 0.8)
+        self._roughness = rng.uniform(0.25, 1.2)
+        self._dampness = rng.uniform(0.03, 0.16)
+        self._origins = rng.uniform(0, _NOISE_PX, (3, 2))
+
+    def _soil(self, corner_m: Floats, size: tuple[int, int]) -> tuple[Floats, Floats]:
+        def layer(number: int, falloff: float, texel_m: float) -> Floats:
+            start = ((corner_m + self.m_per_px / 2) / texel_m + self._origins[number]) % _NOISE_PX
+            matrix = np.column_stack([np.eye(2) * self.m_per_px / texel_m, start])
+            flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(_noise(falloff), matrix, size, None, flags, cv2.BORDER_WRAP)
+
+        grain, crumbs, damp = layer(0, 0.7, 0.00113), layer(1, 2.0, 0.0023), layer(2, 2.2, 0.0171)
+        height = (0.0004 * grain + 0.0016 * crumbs) * np.float32(self._roughness)
+        tone = 1 + 0.07 * grain + 0.03 * crumbs + np.float32(self._dampness) * damp
+        return cv2.merge([tone * float(part) for part in self.field.soil_colour]), height
+
+    def _sunlit(self, height: Floats) -> Floats:
+        """Return 1 in sunshine and 0 in shadow, by sweeping the heights away from the sun."""
+        size = height.shape[::-1]
+        horizon = height
+        reach = 1.5
+        while 2 * reach * self.m_per_px < _LONGEST_SHADOW_M:
+            step = np.round(self._toward_sun * reach)
+            moved = cv2.warpAffine(
+                horizon, np.column_stack([np.eye(2), -step]), size, flags=cv2.INTER_NEAREST
+            )
+            drop = float(np.hypot(*step) * self.m_per_px * self._sun_slope)
+            horizon = np.maximum(horizon, moved - drop)
+            reach *= 2
+        return cv2.blur(np.clip(1 - (horizon - height) * 500, 0, 1), (3, 3))
+
+    def _light(self, colour: Floats, height: Floats, gloss: Floats) -> Image:
+        slopes = [
+            np.clip(cv2.Sobel(height, -1, *order, scale=1 / (8 * self.m_per_px)), -1.5, 1.5)
+            for order in ((1, 0), (0, 1))
+        ]
+        sun = [float(part) / self._sun_slope for part in self._toward_sun]
+        level = 1 / np.sqrt(1 + slopes[0] ** 2 + slopes[1] ** 2)
+        sunlit = self._sunlit(height)
+        direct = np.maximum(1 - sun[0] * slopes[0] - sun[1] * slopes[1], 0) * level * sunlit
+        around = int(0.012 / self.m_per_px) * 2 + 1
+        openness = np.clip(1 + 35 * (height - cv2.blur(height, (around, around))), 0.5, 1.08)
+        sky = openness * (0.6 + 0.4 * level) * float(1.1 - self._sunshine)
+        off_mirror = (slopes[0] + sun[0] / 2) ** 2 + (slopes[1] + sun[1] / 2) ** 2
+        glint = gloss * (sunlit * float(self._sunshine) + 0.1) / (1 + 30 * off_mirror)
+        direct *= float(self._sunshine)
+        light = cv2.merge([0.96 * direct + 1.06 * sky, direct + sky, 1.04 * direct + 0.96 * sky])
+        return cv2.convertScaleAbs(colour * light + cv2.merge([glint] * 3), alpha=255)
+
+    def render(self, corner_px: tuple[int, int], size: tuple[int, int]) -> Patch:
+        """Render `size` pixels from a corner, counted in pixels from the field's origin."""
+        edge = int(0.014 / self.m_per_px) + 3
+        shadow = self._toward_sun * _LONGEST_SHADOW_M / self.m_per_px
+        before = edge + np.maximum(-shadow, 0).astype(int)
+        width, rows = (int(side) for side in size + before + edge + np.maximum(shadow, 0))
+        low_m = (corner_px - before) * self.m_per_px
+        plants, litter = self.field.within(low_m, low_m + np.array([width, rows]) * self.m_per_px)
+        colour, height = self._soil(low_m, (width, rows))
+        gloss, owner = np.zeros_like(height), np.zeros(height.shape, np.int32)
+        blades = np.concatenate([litter, *(plant.blades for plant in plants)], dtype=litter.dtype)
+        corner_m = (float(low_m[0]), float(low_m[1]))
+        paint_blades(blades, corner_m, self.m_per_px, _noise(3.0), colour, height, gloss, owner)
+        inner = np.s_[before[1] : before[1] + size[1], before[0] : before[0] + size[0]]
+        return Patch(self._light(colour, height, gloss)[inner], owner[inner], plants)

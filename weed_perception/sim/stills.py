@@ -1,0 +1,53 @@
+"""Unrelated photos of many different fields, for training."""
+
+import math
+
+import cv2
+import numpy as np
+
+from weed_perception.arrays import Image
+from weed_perception.sim.field import Field, FieldPlan
+from weed_perception.sim.ground import Ground
+from weed_perception.sim.rig import Truth, patch_truth
+
+_SIZE = (832, 468)
+_CROPS = {"cabbage": 0.38, "chinese_cabbage": 0.26, "pak_choi": 0.26, "red_cabbage": 0.1}
+
+
+def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def _draw_plan(seed: int, view_m: float, rng: np.random.Generator) -> FieldPlan:
+    diameter = _log_uniform(rng, max(0.065, view_m / 17), min(0.5, view_m / 2.3))
+    weed_diameter = min(_log_uniform(rng, 0.018, 0.07) * math.sqrt(view_m), diameter * 0.5)
+    crowding = (0.03 / max(weed_diameter, 0.03)) ** 1.5 / view_m
+    spacing = max(diameter * rng.uniform(0.85, 1.5), rng.uniform(0.14, 0.5))
+    return FieldPlan(
+        seed=seed,
+        crop=str(rng.choice(list(_CROPS), p=list(_CROPS.values()))),
+        crop_diameter_m=diameter,
+        rows=0 if rng.random() < 0.07 else 15,
+        start_m=-4.0,
+        length_m=4.0,
+        row_spacing_m=max(spacing, rng.uniform(0.25, 0.75)),
+        plant_spacing_m=spacing,
+        weeds_per_m2=_log_uniform(rng, 15, 400) * crowding,
+        weed_diameter_m=weed_diameter,
+        weeds_in_rows=_log_uniform(rng, 25, 600) * crowding if rng.random() < 0.45 else 0.0,
+        straw_per_m2=_log_uniform(rng, 3, 1500),
+        drip_tape=rng.random() < 0.2,
+    )
+
+
+def draw_still(seed: int) -> tuple[Image, Truth]:
+    """Photograph a random field, mostly at the trolley's scale and sometimes from higher up."""
+    rng = np.random.default_rng([seed, 4])
+    view_m = rng.uniform(0.85, 1.4) if rng.random() < 0.62 else rng.uniform(1.4, 3.2)
+    m_per_px = view_m / _SIZE[0]
+    corner = (int(rng.integers(-_SIZE[1], 0)), int(rng.integers(-_SIZE[0], 0)))
+    patch = Ground(Field(_draw_plan(seed, view_m, rng)), m_per_px).render(corner, _SIZE[::-1])
+    stems_m = np.array([plant.stem_m for plant in patch.plants]).reshape(-1, 2)
+    # A patch's rows of plants run across it; the trolley sees them run up the image.
+    truth = patch_truth(patch.owner.T, patch.plants, (stems_m / m_per_px - corner)[:, ::-1])
+    return cv2.GaussianBlur(cv2.transpose(patch.image), (3, 3), rng.uniform(0.4, 0.7)), truth

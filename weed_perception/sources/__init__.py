@@ -1,0 +1,1 @@
+"""Where frames come from: images, videos, bags, cameras and streams."""

@@ -1,0 +1,17 @@
+"""What every source offers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from weed_perception.frame import BadFrame, Frame
+
+BAG_SUFFIXES = (".mcap", ".db3", ".bag")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Each call of `frames` starts from the beginning, or connects again."""
+
+    frames: Callable[[], Iterator[Frame | BadFrame]]
+    length: int | None = None
+    live: bool = False  # Frames come at their own pace, stamped in wall-clock time.

@@ -1,0 +1,149 @@
+"""Turning a labelled photo into what the network should answer for each pixel and plant."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from weed_perception.arrays import Floats, Image, Ints
+from weed_perception.classes import CROP, SOIL, WEED
+from weed_perception.colour import green_above_soil
+from weed_perception.images import read_image
+from weed_perception.labels.photo import Label, LabelledPhoto, fill_outlines
+from weed_perception.reduction import brighten, reduced_size, resize
+
+# A pixel's truth is one byte of flags, so that a single warp moves all of it.
+IS_SOIL = 1
+IS_VEGETATION = 2
+IN_CROP = 4  # Any vegetation here is crop.
+IN_WEED = 8
+NO_CROP_LABELS = 16  # An unlabelled crop may stand here: finding one is no mistake.
+NO_WEED_LABELS = 32
+
+_OVERSAMPLING = 1.4  # Examples are kept finer than the network's input, for zooming in.
+_RIM_SPACING_PX = 4.0
+_FLAG_OF_KIND = {CROP: IN_CROP, WEED: IN_WEED}
+
+
+@dataclass
+class Example:
+    """An image with its truth. `rims_px[rim_starts[i]:rim_starts[i + 1]]` runs round plant i."""
+
+    image: Image
+    flags: Image
+    kinds: Ints
+    stems_px: Floats  # NaN where unknown.
+    rims_px: Floats
+    rim_starts: Ints
+    scale: float  # Network pixels per pixel of `image`.
+
+    def rim_px(self, plant: int) -> Floats:
+        """Return the points round one plant."""
+        return self.rims_px[self.rim_starts[plant] : self.rim_starts[plant + 1]]
+
+
+def _outlines(label: Label) -> list[Floats]:
+    """A bare box stands for its inscribed ellipse, whose bounds stay fair when it is turned."""
+    if label.outlines_px:
+        return label.outlines_px
+    corners = np.reshape(label.box_px, (2, 2))
+    angles = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    return [corners.mean(0) + circle * (corners[1] - corners[0]) / 2]
+
+
+def _rim(outline: Floats) -> Floats:
+    """Add points along the edges, so that a plant cut by a window still gets its true box."""
+    closed = np.vstack([outline, outline[:1]])
+    along = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(closed, axis=0).T))])
+    stops = np.union1d(along, np.arange(0, along[-1], _RIM_SPACING_PX))
+    return np.column_stack([np.interp(stops, along, closed[:, axis]) for axis in (0, 1)])
+
+
+def _paint(shape: tuple[int, ...], labels: list[Label], zoom: Floats, whole_box: bool) -> Image:
+    canvas = np.zeros(shape, np.uint8)
+    for label in labels:
+        x0, y0, x1, y1 = label.box_px
+        box = [np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1]])]
+        outlines = box if whole_box and not label.outlines_px else _outlines(label)
+        fill_outlines(canvas, [outline * zoom for outline in outlines], 1)
+    return canvas
+
+
+def _flags_from_mask(mask: Image) -> Image:
+    flags: Image = np.array([IS_SOIL, IS_VEGETATION | IN_CROP, IS_VEGETATION | IN_WEED], np.uint8)
+    return flags[mask]
+
+
+def _flags_from_colour(
+    image: Image, photo: LabelledPhoto, zoom: Floats, weeds_labelled: bool
+) -> Image:
+    """Labels are loose, so colour says which pixels in them are plant. Doubt leaves no flag."""
+    shape = image.shape[:2]
+    crop = _paint(shape, photo.of_kind(CROP), zoom, whole_box=False).astype(bool)
+    crop_reach = _paint(shape, photo.of_kind(CROP), zoom, whole_box=True)
+    near_crop = cv2.dilate(crop_reach, np.ones((5, 5), np.uint8)).astype(bool)
+    weed = _paint(shape, photo.of_kind(WEED), zoom, whole_box=True).astype(bool)
+    green = green_above_soil(image, ~(near_crop | weed))
+    plant = np.where(crop | weed, green > 2.2, green > 4.5)
+    if not weeds_labelled:
+        weed = cv2.dilate(plant.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)
+        weed &= ~near_crop
+    # Glare and waxy or red leaves are not green, so a crop's core is never taught as soil.
+    core = cv2.erode(crop.astype(np.uint8), np.ones((5, 5), np.uint8)).astype(bool)
+    soil = np.where(near_crop | weed, green < 1.0, green < 3.5) & ~core
+    flags: Image = (
+        soil * IS_SOIL
+        + (plant & (crop | weed)) * IS_VEGETATION
+        + (crop & ~weed) * IN_CROP
+        + (weed & ~crop) * IN_WEED
+    ).astype(np.uint8)
+    return flags
+
+
+def _without_frame_labels(photo: LabelledPhoto) -> LabelledPhoto:
+    """Drop a label that covers the whole photo among others: it is a slip of the labelling tool."""
+    most = 0.98 * photo.size[0] * photo.size[1]
+    kept = [
+        label
+        for label in photo.labels
+        if label.doubtful or np.prod(np.subtract(label.box_px[2:], label.box_px[:2])) < most
+    ]
+    return replace(photo, labels=kept) if kept else photo
+
+
+def load_example(photo: LabelledPhoto, input_pixels: int, weeds_labelled: bool) -> Example:
+    """Read a photo and work out its truth."""
+    photo = _without_frame_labels(photo)
+    pixels = min(photo.size[0] * photo.size[1], round(input_pixels * _OVERSAMPLING**2))
+    size = reduced_size(*photo.size, pixels)
+    image = brighten(resize(read_image(photo.path), size))
+    zoom = np.divide(size, photo.size)
+    if photo.mask_path is not None:
+        flags = _flags_from_mask(photo.read_mask(size))
+    else:
+        flags = _flags_from_colour(image, photo, zoom, weeds_labelled)
+    if not weeds_labelled:
+        vegetation = cv2.dilate(flags & IN_WEED, np.ones((5, 5), np.uint8))
+        flags[vegetation > 0] |= NO_WEED_LABELS
+    doubtful = [label for label in photo.labels if label.doubtful]
+    flags[_paint(flags.shape, doubtful, zoom, whole_box=True) > 0] = NO_CROP_LABELS | NO_WEED_LABELS
+
+    labels = [label for label in photo.labels if not label.doubtful]
+    rims = [np.vstack([_rim(outline * zoom) for outline in _outlines(label)]) for label in labels]
+    stems = np.array([label.stem_px or (np.nan, np.nan) for label in labels]).reshape(-1, 2)
+    return Example(
+        image=image,
+        flags=flags,
+        kinds=np.array([label.kind for label in labels], np.int64),
+        stems_px=(stems * zoom).astype(np.float32),
+        rims_px=np.vstack([np.empty((0, 2)), *rims]).astype(np.float32),
+        rim_starts=np.cumsum([0, *map(len, rims)]),
+        scale=float(np.sqrt(input_pixels / pixels)),
+    )
+
+
+def flag_of(kind: int) -> int:
+    """Return the flag that marks one class's pixels."""
+    assert kind != SOIL
+    return _FLAG_OF_KIND[kind]

@@ -1,0 +1,56 @@
+"""Making a training window look as if another camera took it on another day."""
+
+import cv2
+import numpy as np
+
+from weed_perception.arrays import Floats, Image
+
+_LEVELS = np.arange(256) / 255
+
+
+def _colour_matrix(rng: np.random.Generator, strength: float) -> Floats:
+    """Turn hues about the grey axis, change saturation, and add a colour cast."""
+    grey = np.full((3, 3), 1 / 3)
+    hue = cv2.Rodrigues(np.full(3, rng.normal(0, 0.2 * strength) / np.sqrt(3)))[0]
+    saturation = np.exp(rng.normal(0, 0.35 * strength))
+    cast = np.exp(rng.normal(0, 0.16 * strength, 3))
+    gain = cast / cast.mean() * np.exp(rng.normal(0, 0.12 + 0.12 * strength))
+    matrix: Floats = np.diag(gain) @ (grey + saturation * (np.eye(3) - grey)) @ hue
+    return matrix
+
+
+def _cast_shadow(image: Image, rng: np.random.Generator) -> Image:
+    height, width = image.shape[:2]
+    light = np.full((height // 4, width // 4, 3), 255, np.uint8)
+    corners = rng.uniform(-0.3, 1.3, (4, 2)) * light.shape[1::-1]
+    depth = rng.uniform(80, 200)
+    sky = (depth * rng.uniform(1, 1.25), depth, depth * rng.uniform(0.85, 1))
+    cv2.fillPoly(light, [corners.astype(np.int32)], sky, cv2.LINE_AA)
+    soft = cv2.GaussianBlur(light, (0, 0), rng.uniform(0.3, 2.0))
+    return cv2.multiply(image, cv2.resize(soft, (width, height)), scale=1 / 255)
+
+
+def _blur(image: Image, rng: np.random.Generator) -> Image:
+    if rng.random() < 0.6:
+        return cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.4))
+    length = int(rng.choice([3, 3, 5]))  # The trolley moves during the exposure.
+    return cv2.blur(image, (1, length) if rng.random() < 0.5 else (length, 1))
+
+
+def relight(image: Image, rng: np.random.Generator) -> Image:
+    """Change colour, exposure, shadow, sharpness and noise; gently for most windows."""
+    strength = 1.0 if rng.random() < 0.4 else 0.35
+    if rng.random() < 0.2:
+        image = _cast_shadow(image, rng)
+    image = cv2.transform(image, _colour_matrix(rng, strength).astype(np.float32))
+    curve = 255 * _LEVELS ** np.exp(rng.normal(0, 0.22 * strength))
+    image = cv2.LUT(image, curve.round().astype(np.uint8))
+    if rng.random() < 0.25 * strength + 0.05:
+        image = _blur(image, rng)
+    elif rng.random() < 0.15:
+        image = cv2.addWeighted(image, 1.6, cv2.blur(image, (3, 3)), -0.6, 0)
+    if rng.random() < 0.15:
+        noise = np.frombuffer(rng.bytes(image.size), np.uint8).reshape(image.shape)
+        amount = rng.uniform(0.02, 0.1)
+        image = cv2.addWeighted(image, 1, noise, amount, -127.5 * amount)
+    return image

@@ -1,0 +1,177 @@
+"""`train`, from checking the labels to a checked model with its scores."""
+
+import json
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from weed_perception.arrays import Image
+from weed_perception.classes import CROP
+from weed_perception.errors import InputError
+from weed_perception.evaluation.evaluate import evaluate
+from weed_perception.images import read_image, write_image
+from weed_perception.inference import model_path, open_session
+from weed_perception.labels.dataset import read_dataset
+from weed_perception.labels.photo import LabelledPhoto
+from weed_perception.settings import DetectorSettings, Settings
+from weed_perception.training import architectures
+from weed_perception.training.batches import WindowSampler
+from weed_perception.training.export import ChannelsLast, export_onnx, read_weights
+from weed_perception.training.fit import Training, rank, training_device
+from weed_perception.view.overlay import contact_sheet
+
+_HELD_OUT_SHARE = 0.15
+_CALIBRATION_WINDOWS = 32
+_FINE_TUNING_PACE = 0.5
+_MIN_AGREEMENT = 0.98
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    """What to train. `start` is a model file, empty for the shipped one, or `scratch`."""
+
+    data: list[Path]
+    out: Path
+    val: Path | None = None
+    start: str = ""
+    arch: str = ""
+    minutes: float = 5.0
+    resume: bool = False
+    shares: list[float] | None = None
+    seed: int = 0
+
+
+def split(photos: list[LabelledPhoto]) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
+    """Hold out the last photos. Those just before them, which may show the same plants, go unused."""
+    held_out = max(round(len(photos) * _HELD_OUT_SHARE), 1)
+    unused = min(len(photos) // 20 + 1, 10)
+    if len(photos) <= held_out + unused:
+        raise InputError(
+            f"{len(photos)} photos are too few to keep some for scoring. Add more, or --val."
+        )
+    return photos[: -held_out - unused], photos[-held_out:]
+
+
+def _photos(job: TrainingJob) -> tuple[list[list[LabelledPhoto]], list[LabelledPhoto]]:
+    sets = [read_dataset(folder) for folder in job.data]
+    if job.shares and (len(job.shares) != len(sets) or min(job.shares) <= 0):
+        raise InputError("Give one --share above zero for each DATA folder, or none.")
+    if job.val:
+        val = read_dataset(job.val)
+    else:
+        pairs = [split(photos) for photos in sets]
+        sets, val = [pair[0] for pair in pairs], [photo for pair in pairs for photo in pair[1]]
+    if not any(photo.of_kind(CROP) for photos in sets for photo in photos):
+        raise InputError(f"No crop is labelled in {job.data[0]}. Draw a box round each crop plant.")
+    for photos in (*sets, val):
+        for photo in photos[:: len(photos) // 100 + 1]:  # A sample, since decoding all is slow.
+            read_image(photo.path)
+    return sets, val
+
+
+def _architecture(job: TrainingJob) -> tuple[architectures.Architecture, bool]:
+    """Return the network, and whether it starts from trained weights."""
+    other_base = job.arch and not job.arch.lower().startswith(architectures.DEFAULT)
+    if job.start == "scratch" or (other_base and not job.start):
+        return architectures.build(job.arch or architectures.DEFAULT), False
+    path = model_path(job.start)
+    info, weights = read_weights(path)
+    architecture = architectures.build(job.arch or info.arch)
+    try:
+        architecture.network.load_state_dict(weights)
+    except RuntimeError:
+        raise InputError(
+            f"{path} is a {info.arch}, not a {job.arch}. Use --from scratch."
+        ) from None
+    return architecture, True
+
+
+def _agreement(network: nn.Module, path: Path, image: Image) -> float:
+    """Return the least correlation between torch's and the file's answers, over the outputs."""
+    with torch.no_grad():
+        wanted = ChannelsLast(network).eval()(torch.from_numpy(image[None]) / 255)
+    given = open_session(path, DetectorSettings(device="cpu")).run(None, {"image": image[None]})
+    # int8 outputs are clipped to the range that matters.
+    pairs = ((a.numpy().clip(b.min(), b.max()), b) for a, b in zip(wanted, given, strict=True))
+    return min(
+        1.0 if np.allclose(a, b, atol=0.2) else float(np.corrcoef(a.ravel(), b.ravel())[0, 1])
+        for a, b in pairs
+    )
+
+
+def _export(
+    architecture: architectures.Architecture, network: nn.Module, sampler: WindowSampler, path: Path
+) -> float:
+    images = [sampler.draw_window().image for _ in range(_CALIBRATION_WINDOWS)]
+    wider = np.hstack(
+        images[:2]
+    )  # Not the shape that was traced, so that this checks resizing too.
+    for int8 in (True, False) if architecture.int8 else (False,):
+        export_onnx(
+            network, architecture.info, architecture.output_names, images if int8 else [], path
+        )
+        agreement = _agreement(network, path, wider)
+        if agreement >= _MIN_AGREEMENT:
+            return agreement
+        _log.warning(
+            "The export agrees with torch only to %.3f%s.", agreement, "; using float32" * int8
+        )
+    raise InputError(f"{path} does not match the trained network. Do not use it; train for longer.")
+
+
+def train(
+    job: TrainingJob, on_step: Callable[[float, float], None], started_s: float
+) -> dict[str, float]:
+    """Train, export and score; return the scores. `on_step` gets the share done and the loss.
+
+    `started_s` is when the minutes began, on the monotonic clock.
+    """
+    checkpoint, model = job.out / "checkpoint.pt", job.out / "model.onnx"
+    if not job.resume and (checkpoint.exists() or model.exists()):
+        raise InputError(
+            f"{job.out} holds an earlier training. Add --resume, or choose another --out."
+        )
+    sets, val = _photos(job)
+    torch.manual_seed(job.seed)
+    cv2.setNumThreads(1)
+    architecture, trained = _architecture(job)
+    info = architecture.info
+    job.out.mkdir(parents=True, exist_ok=True)
+    with training_device() as device:
+        training = Training(architecture.network, architecture.loss, device)
+        if job.resume:
+            training.resume(checkpoint)
+        rng = np.random.default_rng(job.seed + rank() + 1000 * training.steps)
+        sampler = WindowSampler(sets, job.shares or [len(photos) for photos in sets], info, rng)
+        finishing_s = 6 + len(val) * (0.08 if architecture.int8 else 0.4)
+        budget_s = max(
+            job.minutes * 60 - (time.monotonic() - started_s) - finishing_s, job.minutes * 20
+        )
+        for loss in training.run(
+            sampler, budget_s, checkpoint, _FINE_TUNING_PACE if trained else 1.0
+        ):
+            on_step(training.elapsed_s / budget_s, loss)
+    if rank():
+        return {}
+    agreement = _export(architecture, training.averaged.module, sampler, model)
+    evaluation = evaluate(val, Settings(detector=DetectorSettings(model=str(model))))
+    scores = evaluation.scores | {
+        "agreement of ONNX with torch": agreement,
+        "time spent loading data": training.loading_s / training.elapsed_s,
+        "training (steps)": training.steps,
+    }
+    write_image(
+        job.out / "samples.jpg", contact_sheet([picture for _, picture in evaluation.worst], 3, 600)
+    )
+    (job.out / "scores.json").write_text(
+        json.dumps({"format": 1, "scores": {str(model): scores}}, indent=1)
+    )
+    return scores

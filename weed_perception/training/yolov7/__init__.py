@@ -1,0 +1,1 @@
+"""The two published detectors, written from their papers' descriptions."""
