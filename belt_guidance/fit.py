@@ -53,7 +53,7 @@ class RowFit:
     @property
     def offsets_m(self) -> Array:
         """Each row's a_j."""
-        return self.mean[_SHAPE_TERMS:].reshape(2, -1)[0]
+        return self.mean[_SHAPE_TERMS : (_SHAPE_TERMS + len(self.mean)) // 2]
 
     def straightened(self, points_m: Array) -> tuple[Array, Array]:
         """Return the a_j of a row through each point, and that figure's variance."""

@@ -2,7 +2,7 @@
 
 import math
 
-LOOK_AHEAD_M = 0.8
+LOOK_AHEAD_M = 0.6
 SILENCE_S = 0.25
 
 

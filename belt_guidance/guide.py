@@ -1,7 +1,7 @@
 """From one frame's plants to guidance: the map, the fit and the states."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,24 @@ from belt_guidance.settings import BeltSettings, GuidanceSettings
 from belt_guidance.types import Belt, Guidance, Motion, Plants, Rows, State
 
 _MIN_SCORE = 0.3
+_SMALL_SHARE = 0.55
 _SEARCH_M = 3.5
 _ESTABLISHED_PLANTS = 6  # With fewer, a row is searched for afresh in every frame.
 _MAX_LATERAL_STD_M = 0.1
 _MAX_HEADING_STD_RAD = math.radians(8)
 _NO_ROW = "No crop row is in view. Drive along one; if it is there, check the model with `doctor`."
+
+
+def _usable(crops: Plants) -> Plants:
+    """Leave out doubtful plants. One far smaller than the rest is likely a weed or a leaf's tip."""
+    crops = crops[crops.scores >= _MIN_SCORE]
+    if not len(crops):
+        return crops
+    order = np.argsort(crops.radii_m)
+    bulk = np.cumsum((crops.radii_m * crops.scores)[order])
+    usual_m = crops.radii_m[order[np.searchsorted(bulk, bulk[-1] / 2)]]
+    scores = crops.scores * np.minimum(crops.radii_m / (_SMALL_SHARE * usual_m), 1) ** 2
+    return replace(crops, scores=scores)[scores >= _MIN_SCORE]
 
 
 @dataclass(frozen=True)
@@ -70,7 +83,7 @@ class Guide:
         self._mapped_m = 0.0
 
     def update(self, seen: Plants, motion: Motion, view_m: Array, fault: str = "") -> Rows:
-        """Take in one frame: its plants, the pose, the view's corners, and what is wrong with it."""
+        """Take in a frame: its plants, the pose, the view's corners, and any fault in it."""
         if self._motion and motion.stamp_s < self._motion.stamp_s:
             self._map = PlantMap()  # A recording starts again, and should give what it gave before.
             self.reset()
@@ -86,7 +99,7 @@ class Guide:
         tracks = self._map.update(seen, motion.pose, view_m)
         crops = self._map.plants(motion.pose)
         if self.belt_settings.method == "map":
-            belts, guidance = self._from_map(self._usable(crops), step, view_m)
+            belts, guidance = self._from_map(_usable(crops), step, view_m)
         else:
             belts, guidance = self._from_frame(seen[seen.scores >= _MIN_SCORE])
         if guidance.line and guidance.covariance is not None:
@@ -104,14 +117,6 @@ class Guide:
             return self.belt_settings.row_spacing_m or None
         gaps = sorted(a.offset_m - b.offset_m for a, b in zip(belts, belts[1:], strict=False))
         return gaps[(len(gaps) - 1) // 2] * math.cos(belts[0].heading_rad)
-
-    def _usable(self, crops: Plants) -> Plants:
-        """Leave out doubtful plants, and any so much smaller than the rest that it is a weed."""
-        usable = crops.scores >= _MIN_SCORE
-        if self._mapped_m > 1 and usable.sum() >= _ESTABLISHED_PLANTS:
-            radii = np.sort(crops.radii_m[usable])
-            usable &= crops.radii_m > 0.35 * radii[len(radii) // 2]
-        return crops[usable]
 
     def _held(self) -> Held | None:
         assert self._motion is not None
@@ -160,9 +165,9 @@ class Guide:
         following, self._planting = self._planting is not None, None
         held = self._held()
         crops = crops[np.hypot(*(crops.points_m - view_m.mean(0)).T) < _SEARCH_M]
-        found = find_rows(crops, self.belt_settings, float(np.ptp(view_m[:, 1])))
+        found = find_rows(crops, self.belt_settings, view_m)
         # The longer the search, the more chances scattered plants have had to line up.
-        needed = 0.0 if following else min(0.5 + 2 * math.log1p(self._searched_m**2), 9.0)
+        needed = -3.0 if following else min(0.5 + 2 * math.log1p(self._searched_m**2), 9.0)
         if not found.belts or found.evidence < needed:
             ended = self._idle is State.ROW_END
             return [], "The row has ended. Drive to the next one." if ended else _NO_ROW

@@ -71,7 +71,7 @@ class PlantMap:
         return new["id"]
 
     def update(self, seen: Plants, pose: Pose, view_m: Array) -> Array:
-        """Take in one frame's plants and the view's corners, in the base frame; return their ids."""
+        """Take in a frame's plants and view's corners, in the base frame; return their ids."""
         self._frames += 1
         plants = self._plants
         known = pose.from_parent(plants["point"])

@@ -23,7 +23,7 @@ def _least_squares(points_m: Array) -> list[Line]:
 
 
 def ccsbfa(points_m: Array) -> list[Line]:
-    """Queue the centres; each joins the belt whose last centre is within the gates, or starts one."""
+    """Queue the centres; each joins the belt whose last is within the gates, or starts one."""
     chains: list[list[Array]] = []
     for point in points_m[np.argsort(points_m[:, 0], kind="stable")]:
         steps = [np.abs(point - chain[-1]) for chain in chains]

@@ -43,7 +43,7 @@ def fit_found(plants: Plants, found: Found, single_frame: bool, settings: BeltSe
     fan = _FANNED_RAD if single_frame else _PARALLEL_RAD
     scatter = settings.planting_error_m
     for _ in range(2):  # The second pass states its uncertainty with the scatter that was measured.
-        trust = np.minimum(plants.scores[inside] / 0.5, 1)
+        trust = np.minimum(plants.scores[inside] / 0.6, 1)
         fit = fit_rows(plants[inside], found.members[inside], trust, frame, scatter, fan, settings)
         scatter = fit.scatter_m
     return Planting(plants, found.members, fit)
@@ -67,7 +67,7 @@ def _row_offsets(offsets_m: Array, held_m: Array, gap_m: float) -> Array:
 def refit(
     plants: Plants, last: RowFit, step: Pose, held: list[int], settings: BeltSettings
 ) -> Planting | None:
-    """Fit again after a step. The last fit's `held` rows become rows 0, 1, ..., or there is none."""
+    """Fit again after a step. The `held` rows become rows 0, 1, ..., or there is no fit."""
     if not len(plants):
         return None
     last = replace(last, frame=step.step_to(last.frame))
@@ -90,7 +90,7 @@ def refit(
     fit = fit_rows(
         plants[inside],
         members[inside],
-        trust[inside],
+        trust[inside] * np.minimum(plants.scores[inside] / 0.6, 1),
         Pose(yaw_rad=heading),
         last.scatter_m,
         _PARALLEL_RAD,

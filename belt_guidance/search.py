@@ -94,14 +94,17 @@ def _sorting_odds(counts: list[float], strays: float) -> float:
     return odds + math.lgamma(sum(priors)) - math.lgamma(sum(priors) + sum(counts) + strays)
 
 
-def find_rows(plants: Plants, settings: BeltSettings, width_m: float) -> Found:
-    """Find the rows among plants that were seen across that width."""
+def find_rows(plants: Plants, settings: BeltSettings, view_m: Array) -> Found:
+    """Find the rows among plants that were seen by a camera whose view has those corners."""
     members = np.full(len(plants), -1)
     tried = np.argsort(np.abs(plants.points_m[:, 0]) / 3 - plants.scores, kind="stable")[
         :_MAX_PLANTS
     ]
     # A plant that the image's side cuts may be all that shows of a neighbouring row.
     says = np.minimum(plants.scores / 0.55, 1) * (plants.errors_m < 0.03)
+    right_m, left_m = view_m[:, 1].min(), view_m[:, 1].max()
+    width_m, across_m = float(left_m - right_m), plants.points_m[:, 1]
+    whole = (across_m - plants.radii_m > right_m) & (across_m + plants.radii_m < left_m)
     belts: list[Belt] = []
     alignment, evidence = 0.0, -math.inf
     for line in _best_lines(plants[tried], settings):
@@ -118,6 +121,6 @@ def find_rows(plants: Plants, settings: BeltSettings, width_m: float) -> Found:
             members[on_line] = len(belts)
             belts.append(line)
             alignment += odds
-            strays, *counts = np.bincount(members + 1, says).tolist()
+            strays, *counts = np.bincount(members + 1, says * (whole | (members >= 0))).tolist()
             evidence = max(evidence, alignment + _sorting_odds(counts, strays))
     return Found(belts, members, evidence)

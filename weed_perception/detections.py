@@ -40,7 +40,7 @@ class Detections:
         """Return these in an image that is larger by `zoom` (x, y), with boxes clipped to it."""
         boxes = (self.boxes_px.reshape(-1, 2, 2) * zoom).clip(0, size).reshape(-1, 4)
         moved = Detections(boxes, self.kinds, self.scores, self.stems_px * zoom)
-        return moved[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+        return moved[(boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])]
 
     def without_overlaps(self, iou: float) -> "Detections":
         """Keep the best of each class's overlapping boxes, strongest first."""

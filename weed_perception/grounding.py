@@ -13,17 +13,21 @@ _SLICE_M = 0.12
 _MIN_STRETCH_M = 0.3
 
 
-def _errors_px(crops: Detections, size: tuple[int, int]) -> Floats:
-    """A plant that the image's edge cuts is placed the worse, the less of it shows."""
-    low, high = crops.boxes_px[:, :2], crops.boxes_px[:, 2:]
-    sides = high - low
-    longest = sides.max(1)
+def _errors_px(boxes_px: Floats, points_px: Floats, size: tuple[int, int]) -> Floats:
+    """A plant that the image's edge cuts is placed the worse, the less of it shows.
+
+    A stem that is in view is hardly moved by the cut; a box's centre always is.
+    """
+    low, high = boxes_px[:, :2], boxes_px[:, 2:]
+    longest = (high - low).max(1)
     cut = (low < _EDGE_PX) | (high > np.subtract(size, _EDGE_PX))
-    inward = np.minimum(crops.stems_px, size - crops.stems_px) / longest[:, None]
-    hidden = cut * np.clip(1.15 - 2.3 * inward, 0.1, 1.2)
+    inward = np.minimum(points_px, size - points_px) / longest[:, None]
+    centred = np.abs(2 * points_px - low - high).max(1, keepdims=True) < 1e-3
+    hidden = cut * np.clip(np.where(centred, 1.3, 0.6) - 2.3 * inward, 0.1, 1.2)
     # A cut at the side shifts a plant across the row, which is what steers.
-    errors: Floats = 1.0 + longest * (0.025 + (hidden * (0.45, 0.2)).max(1))
-    return errors + (hidden.max(1) > 0.9) * 10
+    errors: Floats = 1.0 + longest * (0.025 + (hidden * (0.5, 0.15)).max(1))
+    errors += (hidden.max(1) > 0.6) * 10
+    return errors
 
 
 def _stretches(crops: Detections, camera: Camera) -> Bools:
@@ -38,7 +42,7 @@ def _slices(box_px: Floats, crop_pixels: Floats, step_px: float) -> list[tuple[f
     """Return the centre and half width of the canopy in each slice across a stretch of row."""
     x0, y0, x1, y1 = box_px.round().astype(int)
     edges = np.linspace(y0, y1, max(round((y1 - y0) / step_px), 2) + 1).astype(int)
-    found = []
+    found: list[tuple[float, ...]] = []
     for top, bottom in zip(edges, edges[1:], strict=False):
         moments = cv2.moments(crop_pixels[top:bottom, x0:x1], binaryImage=True)
         area = moments["m00"]
@@ -54,7 +58,11 @@ def ground_crops(
     """Return one plant for each detection, in order, then points along any closed rows."""
     sides = crops.boxes_px[:, 2:] - crops.boxes_px[:, :2]
     points = crops.stems_px if from_stems else crops.boxes_px[:, :2] + sides / 2
-    errors, radii, scores = _errors_px(crops, camera.size), sides.mean(1) / 2, crops.scores
+    errors, radii, scores = (
+        _errors_px(crops.boxes_px, points, camera.size),
+        sides.mean(1) / 2,
+        crops.scores,
+    )
     stretches = _stretches(crops, camera)
     if maps is not None and from_stems and stretches.any():
         crop_pixels = maps.vegetation & (cv2.resize(maps.crop, camera.size) > odds_level(0))

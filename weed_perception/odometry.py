@@ -8,7 +8,7 @@ import numpy as np
 
 from belt_guidance.pose import Pose
 from belt_guidance.types import Motion
-from weed_perception.arrays import Floats, Image
+from weed_perception.arrays import Bools, Floats, Image
 from weed_perception.camera import Camera
 
 _GRID_POINTS = 77
@@ -61,13 +61,16 @@ class VisualOdometry:
         grid = np.dstack(np.meshgrid(*axes)).reshape(-1, 2).astype(int)
         self._grid_px = grid[self._usable(grid)]
         self._key: _KeyFrame | None = None
+        self._orb = cv2.ORB.create(300, nlevels=1, edgeThreshold=16, fastThreshold=12)
+        self._matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
 
     def forget(self) -> None:
         """Drop the key frame, as when frames have passed unseen."""
         self._key = None
 
-    def _usable(self, points_px: Floats) -> Floats:
-        usable: Floats = ((points_px > 8) & (points_px < np.subtract(self._camera.size, 8))).all(1)
+    def _usable(self, points_px: Floats) -> Bools:
+        inside: Bools = (points_px > 8) & (points_px < np.subtract(self._camera.size, 8))
+        usable: Bools = inside[:, 0] & inside[:, 1]
         if self._ignored is not None:
             columns, rows = points_px[usable].astype(int).T
             usable[usable] = self._ignored[rows, columns] == 0
@@ -126,12 +129,25 @@ class VisualOdometry:
         step = self._consensus(before[moved], after[moved], needed)
         return step or self._consensus(before, after, max(needed, 0.3 * len(key.points_px)))
 
-    def _shift_px(self, key: _KeyFrame, texture: Image) -> Floats:
-        """Find a shift of any size, for when the speed is unknown or has changed."""
-        first, second = (
-            np.clip(image, 108, 148).astype(np.float32) - 128 for image in (key.texture, texture)
+    def _search_px(self, key: _KeyFrame, texture: Image) -> Floats:
+        """Guess where the patches went, by any shift or turn, for when the speed is not known."""
+        (before, looks), (after, new_looks) = (
+            self._orb.detectAndCompute(image, None) for image in (key.texture, texture)
         )
-        return 2 * np.array(cv2.phaseCorrelate(first, second)[0])
+        if min(len(before), len(after)) < _MIN_POINTS:
+            return key.points_px
+        matches = self._matcher.match(looks, new_looks)
+        start = np.array([before[match.queryIdx].pt for match in matches]) * 2 + 1
+        end = np.array([after[match.trainIdx].pt for match in matches]) * 2 + 1
+        moved = np.hypot(*(end - start).T) > 5
+        if moved.sum() >= _MIN_POINTS:
+            matrix, agreed = cv2.estimateAffinePartial2D(
+                start[moved], end[moved], ransacReprojThreshold=5.0, maxIters=400
+            )
+            if matrix is not None and agreed.sum() >= _MIN_POINTS:
+                guess: Floats = key.points_px @ matrix[:, :2].T + matrix[:, 2]
+                return guess
+        return key.points_px
 
     def locate(
         self, image: Image, vegetation: Image | None, guess: Pose, sure: bool
@@ -146,7 +162,7 @@ class VisualOdometry:
             if sure:
                 expected_m = key.pose.step_to(guess).from_parent(key.points_m)
                 step = self._step(key, texture, self._camera.to_pixels(expected_m, key.height_m))
-            step = step or self._step(key, texture, key.points_px + self._shift_px(key, texture))
+            step = step or self._step(key, texture, self._search_px(key, texture))
         pose = key.pose.then(step) if key and step else None
         travel_px = step.distance_m / self._camera.centre_m_per_px / 2 if step else math.inf
         if step is None or travel_px > _KEY_FRAME_PX or abs(step.yaw_rad) > 0.04:

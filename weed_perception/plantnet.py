@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from weed_perception.arrays import Floats, Image
+from weed_perception.arrays import Floats, Image, above
 from weed_perception.classes import CROP
 from weed_perception.detections import Detections, Maps, odds_level
 from weed_perception.model_format import (
@@ -25,6 +25,11 @@ def pad_for_network(image: Image) -> Image:
     """Add black on the right and below, up to the next size that the network takes."""
     below, right = (-side % SIZE_MULTIPLE_PX for side in image.shape[:2])
     return cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT, value=(0, 0, 0))
+
+
+def _levels(logits: Floats) -> Image:
+    step = odds_level(1) - odds_level(0)
+    return cv2.addWeighted(logits, step, logits, 0, odds_level(0), dtype=cv2.CV_8U)
 
 
 def _plants(logits: Floats, shapes: Floats, min_score: float) -> Detections:
@@ -62,8 +67,5 @@ class PlantNetModel:
         outputs = self._session.run(None, {"image": pad_for_network(reduced)[None]})
         scores, shapes, vegetation, crop = (output[0] for output in outputs)
         crop = crop[: round(height / ANCHOR_STRIDE_PX), : round(width / ANCHOR_STRIDE_PX)]
-        levels = cv2.addWeighted(
-            crop, odds_level(1) - odds_level(0), crop, 0, odds_level(0), None, cv2.CV_8U
-        )
-        maps = Maps(cv2.compare(vegetation[:height, :width], (0.0,), cv2.CMP_GT), levels)
+        maps = Maps(above(_levels(vegetation[:height, :width]), odds_level(0)), _levels(crop))
         return _plants(scores, shapes, min_score), maps

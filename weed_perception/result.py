@@ -132,7 +132,7 @@ class Result:
         ]
 
     def to_record(self) -> dict[str, Any]:
-        """Return the frame's line of frames.jsonl. It holds no timings, so replays are identical."""
+        """Return the frame's line of frames.jsonl. It has no timings, so replays match."""
         guidance, motion = self.guidance, self.sighting.motion
         return {
             "format": RECORD_VERSION,

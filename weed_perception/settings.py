@@ -79,7 +79,8 @@ class SourceSettings:
 
     uri: str = setting(
         "/dev/video0",
-        "A device, stream URL, GStreamer pipeline, video, image folder, bag, `topic:NAME` or `sim`.",
+        "A device, stream URL, GStreamer pipeline, video, image folder, bag, `topic:NAME` or "
+        "`sim`.",
     )
     loop: bool = setting(False, "Start a recording again when it ends.")
     fps: float = setting(0.0, "Frames a second; 0 uses the source's own rate.", 0.0, 240.0)

@@ -61,10 +61,9 @@ def updated(settings: Settings, values: Mapping[str, Any], origin: str = "") -> 
             close = difflib.get_close_matches(name, definitions(), 1)
             hint = f"Did you mean {close[0]}?" if close else "`weed-perception settings` lists all."
             raise InputError(f"{origin}There is no setting {name}. {hint}")
-        if isinstance(value, str) and definitions()[name].type is not str:
-            value = value.strip().lower()
+        keyword = isinstance(value, str) and definitions()[name].type is not str
         group, key = name.split(".")
-        tree[group][key] = value
+        tree[group][key] = value.strip().lower() if keyword else value
     try:
         result = _validator().validate_python(tree)
     except ValidationError as error:

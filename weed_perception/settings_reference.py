@@ -64,7 +64,8 @@ def reference_page() -> str:
         "# Settings",
         "",
         "Give a setting with `--set KEY=VALUE`, in a YAML file with `--config FILE`, or as a ROS",
-        "parameter. [config/parameters.yaml](../config/parameters.yaml) shows the file; its first two",
+        "parameter. [config/parameters.yaml](../config/parameters.yaml) shows the file; its "
+        "first two",
         "levels may be left out on the command line. `detector.model` and `camera.calibration` are",
         "found beside the file. Those marked *live* change at run time with `ros2 param set`.",
         "",
@@ -84,6 +85,7 @@ def reference_page() -> str:
             definition = definitions()[name]
             text = definition.metadata["description"] + (" *live*" if changes_live(name) else "")
             lines.append(
-                f"| `{name}` | `{json.dumps(definition.default)}` | {allowed_values(name)} | {text} |"
+                f"| `{name}` | `{json.dumps(definition.default)}` | {allowed_values(name)} | "
+                f"{text} |"
             )
     return "\n".join(lines) + "\n"

@@ -129,7 +129,8 @@ class ForeignModel:
         except ValueError:
             raise InputError(
                 f"{self._path} gives {output.shape}, which is no YOLO detection layout for the "
-                f"classes {', '.join(self._names)}. Export a detection model, with its boxes decoded."
+                f"classes {', '.join(self._names)}. Export a detection model, with its boxes "
+                "decoded."
             ) from None
         boxes = (found.boxes_px - (left, top, left, top)) * np.tile(size / fitted, 2)
         return Detections.from_boxes(boxes, found.kinds, found.scores), None

@@ -1,1 +1,3 @@
 """Reading and writing ROS bags without ROS."""
+
+BAG_SUFFIXES = (".mcap", ".db3", ".bag")

@@ -9,10 +9,10 @@ from typing import Any
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from weed_perception.bags import BAG_SUFFIXES
 from weed_perception.bags.salvage import Record, salvage
 from weed_perception.errors import InputError
 from weed_perception.images import natural_key
-from weed_perception.sources.source import BAG_SUFFIXES
 
 
 class Bag:

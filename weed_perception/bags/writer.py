@@ -1,7 +1,7 @@
 """Writing ROS 2 bags."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from rosbags.interfaces import Connection, Nodetype
@@ -11,12 +11,12 @@ from rosbags.typesys import Stores, get_typestore
 from weed_perception.errors import InputError
 from weed_perception.topics.outputs import TYPES, Message
 
-_METADATA_VERSION = 8  # Version 9 changed how QoS is written, and Humble cannot read it.
+_METADATA_VERSION: Final = 8  # Version 9 changed how QoS is written, and Humble cannot read it.
 _NUMPY_NAMES = {"byte": "uint8", "char": "uint8"}
 
 
 class BagWriter:
-    """A bag that is being written. MCAP reaches the disk a megabyte at a time; sqlite3 at the end."""
+    """An open bag. MCAP reaches the disk a megabyte at a time; sqlite3 at the end."""
 
     def __init__(self, path: Path, storage: StoragePlugin = StoragePlugin.SQLITE3) -> None:
         if path.exists():

@@ -155,7 +155,8 @@ def ablate(
                 if name.endswith("AP50")
             )
             output.print(
-                f"{arch:<45}{aps}   {scores['time a frame (ms)']:.0f} ms   {scores['training (steps)']} steps"
+                f"{arch:<45}{aps}   {scores['time a frame (ms)']:.0f} ms   "
+                f"{scores['training (steps)']} steps"
             )
 
 

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,7 +23,7 @@ Topic = Annotated[str | None, typer.Option(help="The image topic, if a bag has s
 
 
 def settings_from(
-    config: Path | None, pairs: list[str] | None, options: dict[str, object]
+    config: Path | None, pairs: list[str] | None, options: Mapping[str, object]
 ) -> "Settings":
     """Combine the file, then `--set`, then a command's own options, by their settings' names."""
     from weed_perception.settings_io import load_settings

@@ -7,7 +7,7 @@ import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from weed_perception.arrays import Floats
-from weed_perception.classes import CLASS_NAMES
+from weed_perception.classes import CLASS_NAMES, CROP
 from weed_perception.detections import Detections
 from weed_perception.labels.coco import to_coco
 from weed_perception.labels.photo import LabelledPhoto
@@ -35,7 +35,7 @@ class ClassScores:
 
     def summary(self, min_score: float) -> dict[str, float]:
         """Return the APs, and precision, recall and F1 of the detections that score that much."""
-        step = max(np.count_nonzero(self.scores >= min_score) - 1, 0)
+        step = max(int(np.count_nonzero(self.scores >= min_score)) - 1, 0)
         return {
             "AP50": self.ap50,
             "AP50-95": self.ap50_95,
@@ -84,7 +84,7 @@ def score_detections(
 def count_mistakes(photo: LabelledPhoto, found: Detections) -> int:
     """Count labels that no detection of their class overlaps by half, and the reverse."""
     mistakes = 0
-    for kind in {label.kind for label in photo.labels} | {1}:
+    for kind in {label.kind for label in photo.labels} | {CROP}:
         true, guess = photo.boxes_px(kind)[:, None], found.boxes_px[found.kinds == kind]
         low, high = np.maximum(true[..., :2], guess[:, :2]), np.minimum(true[..., 2:], guess[:, 2:])
         overlap = np.maximum(high - low, 0).prod(-1)

@@ -68,7 +68,7 @@ def _look(observer: Observer, frame: Frame, path: Path) -> _View:
         crops = replace(large, kinds=np.full(len(large), CROP)).without_overlaps(0.4)
     points_m = camera.to_ground(crops.stems_px)
     plants = replace(Plants.at(points_m), scores=crops.scores)[crops.scores > 0.2]
-    belts = find_rows(plants, observer.settings.belt, float(np.ptp(camera.footprint_m[:, 1]))).belts
+    belts = find_rows(plants, observer.settings.belt, camera.footprint_m).belts
     # With too few plants in view to show a row, their likeness alone must decide.
     in_row = np.full(len(crops), not belts and len(plants) < 4)
     for belt in belts:

@@ -51,8 +51,8 @@ class CropColours:
                 x0, y0, x1, y1 = box.astype(int)
                 elsewhere[y0:y1, x0:x1] = False
             outside += _histogram(bins[elsewhere])
-        inside, outside = (cv2.GaussianBlur(counts, (3, 3), 0.6) for counts in (inside, outside))
-        return cls(3 * inside / (3 * inside + outside + 1))
+        crop, rest = (cv2.GaussianBlur(counts, (3, 3), 0.6) for counts in (inside, outside))
+        return cls(3 * crop / (3 * crop + rest + 1))
 
     def likeness(self, bins: Image) -> Floats:
         """Return each pixel's value in the table."""

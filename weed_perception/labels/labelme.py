@@ -57,7 +57,7 @@ def write_labelme(photo: LabelledPhoto, description: str) -> None:
         }
         for label in photo.labels
     ]
-    content = {
+    content: dict[str, object] = {
         "version": "5.5.0",
         "flags": {},
         "shapes": shapes,

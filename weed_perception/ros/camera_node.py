@@ -32,6 +32,7 @@ class CameraNode(StageNode):
         self._lens = configured_lens(self.settings.camera)
         self._stopped = threading.Event()
         self._refused = 0
+        self._due_s, self._pause_s = 0.0, 0.1
         self._thread = threading.Thread(
             target=self._read, args=(self.open(), self._stopped), daemon=True
         )
@@ -93,7 +94,7 @@ class CameraNode(StageNode):
         # A recording's first frames would be lost on nodes that are still loading.
         while not source.live and not self.heard(*_IMAGE_TOPICS) and not stopped.wait(0.02):
             pass
-        self._due_s, self._pause_s = time.monotonic(), 0.1
+        self._due_s = time.monotonic()
         while not stopped.is_set():
             try:
                 self._play(source, stopped)

@@ -87,7 +87,8 @@ class DetectorNode(StageNode):
             ]
             self.set_health(
                 ERROR,
-                f"No images on {name}. Check the camera, or choose a topic with --source topic:NAME. "
+                f"No images on {name}. Check the camera, or choose a topic with --source "
+                "topic:NAME. "
                 f"Other image topics: {', '.join(others) or 'none'}.",
             )
 

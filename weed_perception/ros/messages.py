@@ -14,13 +14,6 @@ def message_class(type_name: str) -> Any:
     return getattr(importlib.import_module(f"{parts[0]}.msg"), parts[-1])
 
 
-@cache
-def _item_class(owner: Any, field: str) -> Any:
-    return message_class(
-        owner.get_fields_and_field_types()[field].removeprefix("sequence<").rstrip(">")
-    )
-
-
 def fill(message: Any, fields: Message) -> Any:
     """Set a message's fields from a dict, and return it."""
     for name, value in fields.items():
@@ -29,7 +22,8 @@ def fill(message: Any, fields: Message) -> Any:
         elif isinstance(value, memoryview):
             getattr(message, name).frombytes(value)  # Assigning instead checks every byte.
         elif isinstance(value, list) and value and isinstance(value[0], dict):
-            item_class = _item_class(type(message), name)
+            kind = message.get_fields_and_field_types()[name]
+            item_class = message_class(kind.removeprefix("sequence<").rstrip(">"))
             getattr(message, name).extend(fill(item_class(), item) for item in value)
         else:
             setattr(message, name, value)

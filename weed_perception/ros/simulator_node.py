@@ -9,7 +9,7 @@ from weed_perception.topics.outputs import TYPES
 
 
 class SimulatorNode(CameraNode):
-    """With the source `sim` the trolley weaves along the row; with `sim:steered` it obeys `cmd_vel`."""
+    """As `sim` the trolley weaves along the row; as `sim:steered` it obeys `cmd_vel`."""
 
     def open(self) -> Source:
         """Grow the field."""

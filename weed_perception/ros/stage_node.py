@@ -22,7 +22,7 @@ _REPORT_PERIOD_S = 0.5
 
 
 class StageNode(LifecycleNode):  # type: ignore[misc]
-    """A node that does its work only while active, and starts afresh each time that it becomes so."""
+    """A node that works only while active, and starts afresh each time that it becomes so."""
 
     GROUPS: ClassVar[tuple[str, ...]] = ()
     OUTPUTS: ClassVar[tuple[str, ...]] = ()

@@ -25,7 +25,8 @@ def _too_old(age_s: float, delays_s: dict[str, float]) -> str:
             "with --clock and set use_sim_time."
         )
     slowest = max(delays_s, key=lambda stage: delays_s[stage])
-    return f"Frames are too old: the {slowest} takes {delays_s[slowest] * 1000:.0f} ms. {_REMEDIES[slowest]}"
+    took_ms = delays_s[slowest] * 1000
+    return f"Frames are too old: the {slowest} takes {took_ms:.0f} ms. {_REMEDIES[slowest]}"
 
 
 class Watchdog:

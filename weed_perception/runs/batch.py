@@ -50,5 +50,5 @@ def run_in_parallel(
             )
             pending[client.submit(_work, placed, pure=False)] = job
         for future in distributed.as_completed(pending):
-            error = future.exception()
-            yield pending[future], Outcome(errors=[repr(error)]) if error else future.result()
+            crash = future.exception()
+            yield pending[future], Outcome(errors=[repr(crash)]) if crash else future.result()

@@ -125,7 +125,7 @@ def differences(stored: Path, new: Path, allowed: Tolerances) -> Iterator[str]:
     for name in sorted(before.keys() & after.keys()):
         for was, now in zip_longest(_frames(before[name]), _frames(after[name])):
             if was is None or now is None:
-                yield f"{name}{(was or now).name}: the {'new' if was else 'stored'} run ends before this frame"
+                yield f"{name}{(was or now).name}: the {'new' if was else 'stored'} run ends sooner"
                 break
             if found := "; ".join(_frame_differences(was, now, allowed)):
                 yield f"{name}{was.name}: {found}"

@@ -60,7 +60,7 @@ def split_job(job: RunJob) -> list[RunJob]:
 
 
 def _set_earlier_run_aside(out: Path) -> None:
-    """Only a folder with frames.jsonl is an earlier run; masks/ elsewhere may be someone's labels."""
+    """Only a folder with frames.jsonl is an earlier run; other masks/ may be someone's labels."""
     out.mkdir(parents=True, exist_ok=True)
     present = [out / name for name in _OUTPUTS if (out / name).exists()]
     if present and present[0].name != _OUTPUTS[0]:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from weed_perception.arrays import Floats, Image
+from weed_perception.arrays import Floats, Image, above
 from weed_perception.classes import CROP, WEED
 from weed_perception.colour import even_brightness, excess_green
 
@@ -26,7 +26,7 @@ def exg_vegetation(image: Image, guarded: bool = True) -> Image:
         if middle > threshold:  # Vegetation fills the image, so the median is not the soil's.
             low = middle = np.percentile(green[::4, ::4], 5)
         threshold = max(threshold, float(middle + max(_GUARD_LEVELS, 5 * (middle - low))))
-    return cv2.morphologyEx(cv2.compare(green, (threshold,), cv2.CMP_GT), cv2.MORPH_CLOSE, _CLOSING)
+    return cv2.morphologyEx(above(green, threshold), cv2.MORPH_CLOSE, _CLOSING)
 
 
 def exg_mask(image: Image, crop_boxes_px: Floats, guarded: bool = True) -> Image:
@@ -40,7 +40,7 @@ def exg_mask(image: Image, crop_boxes_px: Floats, guarded: bool = True) -> Image
             if contours:
                 largest = max(contours, key=cv2.contourArea)
                 cv2.drawContours(crop, [largest], 0, (255,), cv2.FILLED, offset=(x0, y0))
-    _, patches, stats, _ = cv2.connectedComponentsWithStats(vegetation & ~crop)
+    _, patches, stats, _ = cv2.connectedComponentsWithStats(cv2.subtract(vegetation, crop))
     large = stats[:, cv2.CC_STAT_AREA] >= _MIN_WEED_PX * (image.shape[1] / 640) ** 2
     large[0] = False
     mask: Image = (large * WEED).astype(np.uint8)[patches]

@@ -6,8 +6,9 @@ import numpy as np
 from belt_guidance.search import find_rows
 from belt_guidance.settings import BeltSettings
 from belt_guidance.types import Plants, Rows
-from weed_perception.arrays import Floats, Image
+from weed_perception.arrays import Image
 from weed_perception.observer import Sighting
+from weed_perception.segment.targets import Targets
 
 UNKNOWN_CROP = (
     "The model does not seem to know this crop, so nothing is marked as weed. Teach it with "
@@ -21,7 +22,7 @@ _ROW_EVIDENCE = 4.0
 
 
 def _broad_leaves(vegetation: Image, crop: Image, m_per_px: float) -> tuple[float, float]:
-    """Return the shares of the image under broad foliage, and under that which is taken for crop."""
+    """Return the shares of the image under broad foliage, and under that taken for crop."""
     coarse = np.ascontiguousarray(vegetation[::4, ::4])
     side = max(round(_BROAD_M / m_per_px / 4), 3)
     broad = cv2.morphologyEx(coarse, cv2.MORPH_OPEN, np.ones((side, side), np.uint8))
@@ -30,13 +31,13 @@ def _broad_leaves(vegetation: Image, crop: Image, m_per_px: float) -> tuple[floa
     ) / broad.size
 
 
-def _weeds_in_a_row(points_m: Floats, widths_m: Floats, sighting: Sighting) -> bool:
+def _weeds_in_a_row(targets: Targets, sighting: Sighting) -> bool:
     """Weeds do not line up. If the largest do, they are a crop."""
+    points_m, widths_m = targets.points_base_m, np.sqrt(targets.areas_m2)
     if len(widths_m) < 4:
         return False
     largest = Plants.at(points_m[widths_m > 0.55 * np.sort(widths_m)[-2]])
-    width_m = float(np.ptp(sighting.camera.footprint_m[:, 1]))
-    return find_rows(largest, BeltSettings(), width_m).evidence > _ROW_EVIDENCE
+    return find_rows(largest, BeltSettings(), sighting.camera.footprint_m).evidence > _ROW_EVIDENCE
 
 
 class Familiarity:
@@ -54,9 +55,9 @@ class Familiarity:
         rows: Rows,
         vegetation: Image,
         crop: Image,
-        weeds: tuple[Floats, Floats],
+        targets: Targets,
     ) -> bool:
-        """Take in a frame's vegetation, its crop pixels, and nearby weeds' places and widths."""
+        """Take in a frame's vegetation, its crop pixels, and the would-be targets."""
         last, self._sighting = self._sighting, sighting
         step_m = np.inf
         if last and last.motion.epoch == sighting.motion.epoch:
@@ -67,7 +68,7 @@ class Familiarity:
         if rows.belts or (sighting.crops.scores > 0.5).any():
             self._lined_up = False
         elif self._since_check_m > 0.1:
-            self._lined_up, self._since_check_m = _weeds_in_a_row(*weeds, sighting), 0.0
+            self._lined_up, self._since_check_m = _weeds_in_a_row(targets, sighting), 0.0
         broad, known = self._shares
         strange = broad > _MIN_BROAD_SHARE and known < 0.25 * broad and not rows.belts
         return bool(strange or self._lined_up)

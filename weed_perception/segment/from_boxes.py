@@ -17,7 +17,7 @@ def colour_vegetation(image: Image) -> Image:
     count, patches = cv2.connectedComponents((green > 3).astype(np.uint8))
     vivid = np.bincount(patches[green > 5], minlength=count) >= 4
     vivid[0] = False
-    vegetation: Image = (vivid * 255).astype(np.uint8)[patches]
+    vegetation: Image = (vivid * 255).astype(np.uint8).take(np.asarray(patches, int))
     return vegetation
 
 
@@ -40,10 +40,12 @@ def _mark_plant(vegetation: Image, crop: Image, box_px: Floats) -> None:
         return
     # Every sizeable piece counts, since the image's edge or debris may split a plant.
     plant = (areas >= 0.08 * areas.max())[patches].astype(np.uint8)
-    plant = cv2.dilate(plant, _LEAF_CORE) & (near > 0)
+    plant = cv2.bitwise_and(cv2.dilate(plant, _LEAF_CORE), near)
     hull = np.zeros_like(plant)
     cv2.fillConvexPoly(hull, cv2.convexHull(cv2.findNonZero(plant * inside)), (1,))
-    np.maximum(levels, (hull | plant) * np.uint8(DOUBT), out=levels)  # The box may miss a leaf.
+    np.maximum(
+        levels, cv2.bitwise_or(hull, plant) * np.uint8(DOUBT), out=levels
+    )  # The box may miss a leaf.
     levels[(plant > 0) & inside] = SURE_CROP
 
 

@@ -53,10 +53,12 @@ class Patches:
         return np.column_stack(low + high)
 
     def hearts_px(self, thickness: Image) -> Floats:
-        """Return a pixel of each patch: near its middle, and in a thick part rather than on a rim."""
+        """Return a pixel of each patch: near its middle, in a thick part and not on a rim."""
         x, y = self.columns.astype(np.float32), self.rows.astype(np.float32)
-        for axis in (x, y):
-            axis -= self.spread((self.reduce(np.add, axis) / self.areas_px).astype(np.float32))
+        x, y = (
+            axis - self.spread((self.reduce(np.add, axis) / self.areas_px).astype(np.float32))
+            for axis in (x, y)
+        )
         cost = np.sqrt(x * x + y * y) - thickness.take(self.pixels) * np.float32(6 / 255)
         best = np.flatnonzero(cost == self.spread(self.reduce(np.minimum, cost)))
         first = best[np.searchsorted(best, self._starts)]

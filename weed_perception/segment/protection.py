@@ -8,16 +8,19 @@ from weed_perception.arrays import Bools, Floats, Image
 from weed_perception.classes import CROP
 from weed_perception.detections import WEAK_SCORE, odds_level
 from weed_perception.observer import Sighting
+from weed_perception.segment.measuring import Candidates, distance_to_belts_m
 from weed_perception.settings import Settings
 
 # A pixel is weed only where the map's crop odds are below the bar that stands there.
 OPEN_BAR = odds_level(-0.8)
 NEAR_CROP_BAR = odds_level(-3.0)
+_DOUBT_LEVEL = odds_level(-1.8)
 _CLOSED = 0
 
 SURE_SCORE = 0.3
 _ROW_HALF_WIDTH_M = 0.1
-_MIN_CROP_SHARE = 0.3  # A plant this share of the crop's usual size may be a stunted one.
+_BROAD_THICKNESS = 215
+_MIN_CROP_SHARE = 0.22  # A plant this share of the crop's usual size may be a stunted one.
 
 
 def _oval(bars: Image, box_px: Floats, scale: float, bar: int) -> None:
@@ -65,14 +68,6 @@ def weed_bars(sighting: Sighting, rows: Rows, crop: Image, settings: Settings) -
     return cv2.subtract(bars, cv2.dilate(crop, np.ones((2 * margin_px + 1,) * 2, np.uint8)))
 
 
-def distance_to_belts_m(points_m: Floats, belts: list[Belt]) -> Floats:
-    """Return each point's distance to the nearest belt; infinite if there is none."""
-    distances = np.full(len(points_m), np.inf)
-    for belt in belts:
-        np.minimum(distances, np.abs(belt.left_of_m(points_m)), out=distances)
-    return distances
-
-
 def _empty_places_m(belt: Belt, crops: Plants) -> Floats:
     """Return where a regular planting puts plants on a belt, next to those that are known."""
     along = np.sort(crops.points_m[np.abs(belt.left_of_m(crops.points_m)) < 0.06, 0])
@@ -87,21 +82,26 @@ def _empty_places_m(belt: Belt, crops: Plants) -> Floats:
     return belt.points_m(places)
 
 
-def suspect_patches(
-    points_m: Floats, widths_m: Floats, sure: Bools, rows: Rows, settings: Settings
-) -> Bools:
-    """Tell which would-be weeds may be crops by their size and place.
-
-    `widths_m` are the diameters of discs of their areas; `sure` marks those the map has no doubt of.
-    """
-    crops = rows.crops[rows.crops.scores >= SURE_SCORE]
-    large = widths_m >= settings.segment.max_weed_mm / 1000
+def suspects(candidates: Candidates, levels: Image, rows: Rows, settings: Settings) -> Bools:
+    """Tell which would-be weeds may be crops, by their size, their place and the map's doubt."""
+    points_m, widths_m, boxes = candidates.points_m, candidates.widths_m, candidates.boxes_px
+    level = candidates.patches.mean_of(levels)
+    unsure, doubtful = level >= NEAR_CROP_BAR, level >= _DOUBT_LEVEL
     in_row = distance_to_belts_m(points_m, rows.belts) < _ROW_HALF_WIDTH_M
-    suspect: Bools = large & (in_row | ~sure | (not rows.belts))
+    maybe_in_row = in_row | (not rows.belts)
+    # Small weeds that have grown together cover much ground too, but in thin leaves.
+    broad = candidates.patches.mean_of(candidates.thickness) > _BROAD_THICKNESS
+    large = widths_m >= settings.segment.max_weed_mm / 1000
+    suspect: Bools = large & (doubtful | (maybe_in_row & (broad | unsure)))
+    # What the image's edge cuts may be the tip of a crop's leaf.
+    cut = (boxes[:, :2] == 0).any(1) | (boxes[:, 2:] == levels.shape[::-1]).any(1)
+    suspect |= cut & (doubtful | (unsure & (in_row | broad)))
+    crops = rows.crops[rows.crops.scores >= SURE_SCORE]
     if len(crops):
-        sizeable = widths_m > _MIN_CROP_SHARE * 2 * np.sort(crops.radii_m)[len(crops) // 2] * 0.7
-        suspect |= sizeable & in_row & ~sure
-        if (sizeable & in_row & ~suspect).any():
+        usual_m = 2 * np.sort(crops.radii_m)[len(crops) // 2]
+        sizeable = in_row & (widths_m > _MIN_CROP_SHARE * usual_m)
+        suspect |= sizeable & doubtful
+        if (sizeable & ~suspect).any():
             places = np.vstack([_empty_places_m(belt, crops) for belt in rows.belts])
             at_place = (np.linalg.norm(points_m[:, None] - places, axis=2) < 0.06).any(1)
             suspect |= sizeable & at_place

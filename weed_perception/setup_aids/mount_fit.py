@@ -36,7 +36,7 @@ def _corners(image: Image, square_m: float) -> tuple[Floats, Floats]:
         raise InputError(
             "The board is not in the photo, or too little of it. Lay it flat, in even light."
         )
-    points_m = corner_points_m(square_m)[ids.ravel()]
+    points_m = corner_points_m(square_m)[ids.ravel().astype(int)]
     corners = corners.reshape(-1, 2)
     # The window stays inside the white rim round each marker.
     square_px = np.ptp(corners, axis=0).max() / np.ptp(points_m, axis=0).max() * square_m
@@ -95,8 +95,10 @@ def fit_mount(
     ground_error_m = float(np.sqrt(np.square(np.array(views[1:]) - views[0]).sum((0, 2))).max())
     if board_error_m > _MAX_BOARD_ERROR_M or ground_error_m > _MAX_GROUND_ERROR_M:
         raise InputError(
-            f"The fit is poor: the board's corners miss by {board_error_m * 1000:.2f} mm, which may "
-            f"be {ground_error_m * 1000:.0f} mm at the image's corners. Glue the board to something "
+            f"The fit is poor: the board's corners miss by {board_error_m * 1000:.2f} mm, "
+            "which may "
+            f"be {ground_error_m * 1000:.0f} mm at the image's corners. Glue the board to "
+            "something "
             "flat, print it larger (--square-mm), focus, and give the lens's camera.calibration."
         )
     return MountFit(settings_at(fit.x), board_error_m, ground_error_m)

@@ -20,7 +20,7 @@ def _noise(falloff: float) -> Floats:
     frequency = np.hypot(*np.meshgrid(np.fft.rfftfreq(_NOISE_PX), np.fft.fftfreq(_NOISE_PX)))
     white = np.fft.rfft2(np.random.default_rng(1).normal(size=(_NOISE_PX, _NOISE_PX)))
     noise = np.fft.irfft2(white * (frequency + 0.02) ** -falloff * np.exp(-8 * frequency**2))
-    return ((noise - noise.mean()) / noise.std()).astype(np.float32)
+    return np.asarray((noise - noise.mean()) / noise.std(), np.float32)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ class Ground:
             drop = float(np.hypot(*step) * self.m_per_px * self._sun_slope)
             horizon = np.maximum(horizon, moved - drop)
             reach *= 2
-        return cv2.blur(np.clip(1 - (horizon - height) * 500, 0, 1), (3, 3))
+        sunlit: Floats = np.clip(1 - (horizon - height) * 500, 0, 1)
+        return cv2.blur(sunlit, (3, 3))
 
     def _light(self, colour: Floats, height: Floats, gloss: Floats) -> Image:
         slopes = [
@@ -90,7 +91,8 @@ class Ground:
         glint = gloss * (sunlit * float(self._sunshine) + 0.1) / (1 + 30 * off_mirror)
         direct *= float(self._sunshine)
         light = cv2.merge([0.96 * direct + 1.06 * sky, direct + sky, 1.04 * direct + 0.96 * sky])
-        return cv2.convertScaleAbs(colour * light + cv2.merge([glint] * 3), alpha=255)
+        lit: Floats = colour * light + cv2.merge([glint] * 3)
+        return cv2.convertScaleAbs(lit, alpha=255)
 
     def render(self, corner_px: tuple[int, int], size: tuple[int, int]) -> Patch:
         """Render `size` pixels from a corner, counted in pixels from the field's origin."""

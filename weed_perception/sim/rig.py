@@ -110,7 +110,7 @@ class Rig:
     def photograph(self, pose: Pose, time_s: float = 0.0) -> Image:
         """Return what the camera sees."""
         mosaic, lookup = self._look(pose)
-        image = cv2.remap(mosaic.image, lookup, None, cv2.INTER_LINEAR)  # type: ignore[call-overload]
+        image = cv2.remap(mosaic.image, lookup, None, cv2.INTER_LINEAR)
         if self._shadow:
             image = cv2.multiply(image, self._trolley_shadow(time_s), scale=1 / 255)
         start = round(time_s * 997) % 64

@@ -81,11 +81,11 @@ def _open_stream(address: str) -> cv2.VideoCapture:
 
 
 def _gstreamer_frames(pipeline: str) -> Iterator[Frame | BadFrame]:
-    """OpenCV's wheels lack GStreamer, so the system's runs the pipeline and pipes us its pictures."""
+    """OpenCV's wheels lack GStreamer, so the system's runs the pipeline into a pipe."""
     if not shutil.which("gst-launch-1.0"):
         raise InputError("A GStreamer source needs gst-launch-1.0. Install gstreamer1.0-tools.")
     source = re.sub(r"!\s*appsink\b[^!]*$", "", pipeline)
-    sink = "! queue leaky=2 max-size-buffers=1 ! videoconvert ! video/x-raw,format=I420 ! y4menc ! fdsink"
+    sink = "! queue leaky=2 max-size-buffers=1 ! videoconvert ! y4menc ! fdsink"
     command = ["gst-launch-1.0", "-q", *shlex.split(f"{source} {sink}")]
     failure = (
         f"The GStreamer pipeline '{shown(pipeline)}' gives no frames. Try it in gst-launch-1.0."

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
+from weed_perception.bags import BAG_SUFFIXES
 from weed_perception.errors import InputError
 from weed_perception.images import is_image_file, list_images
 from weed_perception.settings import Settings
 from weed_perception.sources.capture import capture_source
 from weed_perception.sources.files import image_source, video_source
-from weed_perception.sources.source import BAG_SUFFIXES, Source
+from weed_perception.sources.source import Source
 
 
 def _is_bag(path: Path) -> bool:

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 from weed_perception.frame import BadFrame, Frame
 
-BAG_SUFFIXES = (".mcap", ".db3", ".bag")
-
 
 @dataclass(frozen=True)
 class Source:

@@ -110,7 +110,7 @@ class OdomBuffer:
         return bool(self._stamps_s) and self._stamps_s[-1] >= stamp_s
 
     def pose_at(self, stamp_s: float) -> Pose | None:
-        """Interpolate, or reach a little past the newest pose; None if odom has nothing that near."""
+        """Interpolate, or reach a little past the newest pose; None if none is that near."""
         stamps = self._stamps_s
         if len(stamps) < 2:
             return self._poses[0] if stamps and stamps[0] == stamp_s else None

@@ -11,7 +11,7 @@ _ALONG_M = np.linspace(-2.0, 1.0, 13)
 
 def markers_message(head: Message, rows: Rows) -> Message:
     """Return a visualization_msgs/MarkerArray that replaces the last one."""
-    shapes = [
+    shapes: list[tuple[str, int, np.ndarray, float, tuple[float, ...]]] = [
         ("belts", _LINE_STRIP, belt.points_m(_ALONG_M), 0.01, (1, 1, 1)) for belt in rows.belts
     ]
     if rows.guidance.line:

@@ -22,7 +22,7 @@ _CACHED_EXAMPLES = 3000  # At most 1.8 MB each.
 
 @dataclass
 class Batch:
-    """Windows and their truth. Plants of all windows share rows; `owners` gives each one's window."""
+    """Windows and their truth. All plants share rows; `owners` gives each one's window."""
 
     images: Tensor  # N x 3 x H x W, BGR, 0..1
     flags: Tensor

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from weed_perception.arrays import Floats, Image, Ints
+from weed_perception.arrays import Bools, Floats, Image, Ints
 from weed_perception.classes import CROP, SOIL, WEED
 from weed_perception.colour import green_above_soil
 from weed_perception.images import read_image
@@ -22,6 +22,7 @@ NO_WEED_LABELS = 32
 
 _OVERSAMPLING = 1.4  # Examples are kept finer than the network's input, for zooming in.
 _RIM_SPACING_PX = 4.0
+_MAX_PALE_WEED_PX = 45
 _FLAG_OF_KIND = {CROP: IN_CROP, WEED: IN_WEED}
 
 
@@ -75,6 +76,22 @@ def _flags_from_mask(mask: Image) -> Image:
     return flags[mask]
 
 
+def _mark_pale_plant(label: Label, zoom: Floats, plant: Bools, soil: Bools) -> None:
+    """A purple or grey plant has hardly a green pixel, so its label's middle must stand for it."""
+    corners = np.reshape(label.box_px, (2, 2)) * zoom
+    (x0, y0), (x1, y1) = corners[0].astype(int), np.ceil(corners[1]).astype(int)
+    if label.doubtful or (label.kind == WEED and max(x1 - x0, y1 - y0) > _MAX_PALE_WEED_PX):
+        return  # A large weed label may be a sparse patch.
+    window = np.s_[y0:y1, x0:x1]
+    whole, middle = np.zeros((2, *plant[window].shape), np.uint8)
+    outlines = [outline * zoom - (x0, y0) for outline in _outlines(label)]
+    fill_outlines(whole, outlines, 1)
+    if plant[window][whole > 0].sum() < 0.25 * whole.sum():
+        fill_outlines(middle, [0.62 * line + 0.38 * line.mean(0) for line in outlines], 1)
+        plant[window] |= (middle & whole) > 0
+        soil[window] &= whole == 0
+
+
 def _flags_from_colour(
     image: Image, photo: LabelledPhoto, zoom: Floats, weeds_labelled: bool
 ) -> Image:
@@ -92,6 +109,8 @@ def _flags_from_colour(
     # Glare and waxy or red leaves are not green, so a crop's core is never taught as soil.
     core = cv2.erode(crop.astype(np.uint8), np.ones((5, 5), np.uint8)).astype(bool)
     soil = np.where(near_crop | weed, green < 1.0, green < 3.5) & ~core
+    for label in photo.labels:
+        _mark_pale_plant(label, zoom, plant, soil)
     flags: Image = (
         soil * IS_SOIL
         + (plant & (crop | weed)) * IS_VEGETATION

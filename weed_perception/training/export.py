@@ -118,7 +118,8 @@ def export_onnx(
             opset_version=17,
             input_names=[_FLOAT_INPUT],
             output_names=list(output_names),
-            dynamic_axes={_FLOAT_INPUT: sides} | {name: [1, 2] for name in output_names},
+            dynamic_axes={_FLOAT_INPUT: sides}
+            | {name: {1: f"{name}_1", 2: f"{name}_2"} for name in output_names},
         )
         if calibration:
             _quantise(draft, calibration)

@@ -1,4 +1,4 @@
-"""The training loop: it keeps to a time budget, and a kill costs at most a checkpoint's interval."""
+"""The training loop: it keeps to a time budget, and a kill costs only seconds."""
 
 import os
 import time
@@ -45,8 +45,8 @@ def training_device() -> Iterator[torch.device]:
 
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def _average(means: list[Tensor], weights: list[Tensor], count: Tensor) -> None:

@@ -122,6 +122,6 @@ def paste_plant(window: Window, donor: Example, kind: int, rng: np.random.Genera
     gain = np.sqrt((ground.mean() + 20) / (image.mean() + 20)) * rng.uniform(0.85, 1.15)
     ground[:] = cv2.blendLinear(cv2.convertScaleAbs(image, alpha=gain), ground, alpha, 1 - alpha)
     truth[shown] = wanted
-    window.boxes_px = np.vstack([window.boxes_px, [x, y, *(rim.max(0) + (x, y))]])
+    window.boxes_px = np.vstack([window.boxes_px, [x, y, *np.add(rim.max(0), (x, y))]])
     window.kinds = np.append(window.kinds, kind)
     window.stems_px = np.vstack([window.stems_px, matrix @ donor.stems_px[plant] + shift + (x, y)])

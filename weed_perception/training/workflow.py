@@ -50,7 +50,7 @@ class TrainingJob:
 
 
 def split(photos: list[LabelledPhoto]) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
-    """Hold out the last photos. Those just before them, which may show the same plants, go unused."""
+    """Hold out the last photos. Those just before, which may show the same plants, go unused."""
     held_out = max(round(len(photos) * _HELD_OUT_SHARE), 1)
     unused = min(len(photos) // 20 + 1, 10)
     if len(photos) <= held_out + unused:

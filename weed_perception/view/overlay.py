@@ -33,8 +33,8 @@ def draw_result(result: Result) -> Image:
     image, zoom = result.reduced_image, result.sighting.zoom
     tinted = cv2.addWeighted(image, 0.5, cv2.applyColorMap(result.mask, _TINTS), 0.5, 0)
     picture = cv2.copyTo(tinted, result.mask, image.copy())
-    for corners in parse_polygons(result.settings.camera.ignore_polygon):
-        corners = corners * result.sighting.camera.size
+    for fractions in parse_polygons(result.settings.camera.ignore_polygon):
+        corners = fractions * result.sighting.camera.size
         shaded = cv2.fillPoly(picture.copy(), [corners.astype(np.int32)], _BLACK)
         picture = cv2.addWeighted(picture, 0.45, shaded, 0.55, 0)
         _line(picture, corners, _GREY, 1, closed=True)

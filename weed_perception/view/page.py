@@ -25,7 +25,7 @@ _FRESH_S = 1.0
 
 
 class PageServer:
-    """Serves the newest status and picture from a thread of its own. Viewers poll, so none queues."""
+    """Serves the newest status and picture from a thread of its own."""
 
     def __init__(self, settings: PageSettings) -> None:
         self.url = f"http://{settings.host}:{settings.port}/"
@@ -36,7 +36,8 @@ class PageServer:
             listener = socket.create_server((settings.host, settings.port))
         except OSError as error:
             raise InputError(
-                f"Cannot serve the page at {self.url}: {error.strerror}. Set page.port or page.host."
+                f"Cannot serve the page at {self.url}: {error.strerror}. Set page.port or "
+                "page.host."
             ) from None
         self._local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
         app = web.Application()

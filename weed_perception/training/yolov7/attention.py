@@ -28,7 +28,7 @@ class RoutingAttention(nn.Module):
         self.out = nn.Conv2d(channels, channels, 1)
 
     def attend(self, qkv: Tensor) -> Tensor:
-        """Return attention's result for stacked queries, keys and values, whose sides divide evenly."""
+        """Attend over stacked queries, keys and values, whose sides divide evenly."""
         side, count = self.regions, self.regions**2
         batch, channels, height, width = qkv.shape
         depth = channels // 3 // self.heads
@@ -52,7 +52,7 @@ class RoutingAttention(nn.Module):
             .transpose(1, 2)
             .reshape(batch, side, side, height // side, width // side, -1)
         )
-        return mixed.permute(0, 5, 1, 3, 2, 4).reshape(batch, -1, height, width)
+        return torch.reshape(mixed.permute(0, 5, 1, 3, 2, 4), (batch, -1, height, width))
 
     def forward(self, features: Tensor) -> Tensor:
         """Attend, with a depthwise convolution of the values for local context."""

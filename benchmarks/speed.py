@@ -1,0 +1,125 @@
+"""Our times beside the peers', on one core, from one run.
+
+python benchmarks/speed.py PEERS_FOLDER    (see export_peers.py)
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import cv2
+import numpy as np
+import typer
+from guidance import field_for
+
+from weed_perception import Pipeline, Settings
+from weed_perception.bags.writer import BagWriter
+from weed_perception.camera import Camera
+from weed_perception.images import encode_image, write_image
+from weed_perception.inference import SHIPPED_MODEL, open_session
+from weed_perception.runs.run import RunJob, run_or_report
+from weed_perception.segment.exg import exg_mask
+from weed_perception.settings import DetectorSettings
+from weed_perception.sim.drive import SPEED_M_PER_S, weaving_pose
+from weed_perception.sim.rig import Rig
+from weed_perception.sources.opening import open_recording
+from weed_perception.topics.outputs import header, jpeg_message
+
+FRAMES, FPS = 240, 30.0
+CASES = {
+    "1080p, 40 weeds": ((1920, 1080), {"weeds_per_m2": 60.0}),
+    "1080p, bare soil": ((1920, 1080), {"weeds_per_m2": 0.0, "rows": 0}),
+    "1080p, 500 weeds": ((1920, 1080), {"weeds_per_m2": 730.0, "weed_diameter_m": 0.016}),
+    "640x480, 50 weeds": ((640, 480), {"weeds_per_m2": 60.0}),
+    "4K, 40 weeds": ((3840, 2160), {"weeds_per_m2": 60.0}),
+}
+
+
+def drive(size: tuple[int, int], changes: dict[str, float]) -> list[np.ndarray]:
+    """Return a drive's frames."""
+    rig = Rig(field_for(9000, **changes), Camera.from_settings(Settings().camera, size))
+    times_s = np.arange(FRAMES if size[0] < 3000 else FRAMES // 2) / FPS
+    return [rig.photograph(weaving_pose(rig.field, SPEED_M_PER_S * t), t) for t in times_s]
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    """Time one call."""
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def networks(peers: Path, image: np.ndarray) -> dict[str, float]:
+    """Return the networks' median times, taken in turns so that all meet the same conditions."""
+    small = cv2.resize(image, (640, 384))
+    blob, boxes = cv2.dnn.blobFromImage(small, 1 / 255), np.array([[250.0, 100, 380, 230]])
+    device = DetectorSettings(device="cpu")
+    ours = open_session(SHIPPED_MODEL, device)
+    work = {"our network": lambda: ours.run(None, {"image": small[None]})}
+    for name in ("yolo26n", "yolo11n"):
+        session = open_session(peers / f"{name}.onnx", device)
+        work[name] = lambda session=session: session.run(None, {"images": blob})
+        work[f"{name} and ExG"] = lambda name=name: (work[name](), exg_mask(small, boxes, False))
+    times = defaultdict(list)
+    for _ in range(10):
+        for name, call in work.items():
+            times[name] += [seconds(call) for _ in range(10)]
+    return {name: float(np.median(values)) for name, values in times.items()}
+
+
+def recordings(images: list[np.ndarray], folder: Path) -> dict[str, Path]:
+    """Save a drive as a folder, a video and a bag."""
+    paths = {"folder": folder / "images", "video": folder / "drive.mp4", "bag": folder / "bag"}
+    video = cv2.VideoWriter(str(paths["video"]), cv2.VideoWriter.fourcc(*"mp4v"), FPS, (1920, 1080))
+    bag = BagWriter(paths["bag"])
+    for number, image in enumerate(images):
+        write_image(paths["folder"] / f"{number}.jpg", image)
+        video.write(image)
+        stamp_ns = round((1 + number / FPS) * 1e9)
+        message = jpeg_message(header(stamp_ns, "camera"), encode_image(image, ".jpg"))
+        bag.write(stamp_ns, {"camera/image_raw/compressed": message})
+    video.release()
+    bag.close()
+    return paths
+
+
+def decode_and_process(path: Path) -> None:
+    """Do the least that `run` must."""
+    pipeline = Pipeline()
+    for frame in open_recording(path, Settings()).frames():
+        pipeline.process_frame(frame)
+
+
+def main(peers: Path) -> None:
+    """Print every figure."""
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    cv2.setNumThreads(1)
+    usual = drive(*CASES["1080p, 40 weeds"])
+    times = networks(peers, usual[0])
+    for name, (size, changes) in CASES.items():
+        pipeline = Pipeline()
+        images = usual if name == next(iter(CASES)) else drive(size, changes)
+        each = [seconds(pipeline.process, image, n / FPS) for n, image in enumerate(images)]
+        times[f"whole frame: {name}"] = float(np.median(each))
+    print("| | median | of YOLO26n's network |\n|---|---|---|")
+    for name, value in times.items():
+        print(f"| {name} | {value * 1000:.2f} ms | {value / times['yolo26n']:.2f} |")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, path in recordings(usual, Path(folder)).items():
+            least = seconds(decode_and_process, path)
+            whole = seconds(run_or_report, RunJob([path], Path(folder, f"{name}_out"), Settings()))
+            print(
+                f"run, {name}: {whole / FRAMES * 1000:.1f} ms a frame, {whole / least:.2f} x least"
+            )
+    command = [sys.executable, "-m", "weed_perception", "--help"]
+    helps = [seconds(subprocess.check_output, command) for _ in range(5)]
+    print(f"--help: {np.median(helps):.2f} s")
+
+
+if __name__ == "__main__":
+    typer.run(main)
