@@ -61,7 +61,7 @@ setup(
         "ros": ROS,
         "train": ["torch>=2.6,<2.14", "onnx>=1.16"],
         "batch": ["dask[distributed]>=2024.1"],
-        "test": ["pytest>=7", "hypothesis>=6", "psutil>=5", "playwright>=1.40"],
+        "test": ["pytest>=7", "psutil>=5", "playwright>=1.40"],
     },
     entry_points={
         "console_scripts": [

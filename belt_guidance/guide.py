@@ -16,6 +16,7 @@ from belt_guidance.types import Belt, Guidance, Motion, Plants, Rows, State
 
 _MIN_SCORE = 0.3
 _SMALL_SHARE = 0.55
+_GLIMPSE_FACTOR = 1.2
 _SEARCH_M = 3.5
 _ESTABLISHED_PLANTS = 6  # With fewer, a row is searched for afresh in every frame.
 _MAX_LATERAL_STD_M = 0.1
@@ -23,16 +24,15 @@ _MAX_HEADING_STD_RAD = math.radians(8)
 _NO_ROW = "No crop row is in view. Drive along one; if it is there, check the model with `doctor`."
 
 
-def _usable(crops: Plants) -> Plants:
-    """Leave out doubtful plants. One far smaller than the rest is likely a weed or a leaf's tip."""
-    crops = crops[crops.scores >= _MIN_SCORE]
+def _weighed_by_size(crops: Plants) -> Plants:
+    """Lower the score of a plant far smaller than the rest: it is likely a weed or a leaf's tip."""
     if not len(crops):
         return crops
     order = np.argsort(crops.radii_m)
-    bulk = np.cumsum((crops.radii_m * crops.scores)[order])
+    bulk = np.cumsum((crops.radii_m * crops.scores * (crops.scores >= _MIN_SCORE))[order])
     usual_m = crops.radii_m[order[np.searchsorted(bulk, bulk[-1] / 2)]]
     scores = crops.scores * np.minimum(crops.radii_m / (_SMALL_SHARE * usual_m), 1) ** 2
-    return replace(crops, scores=scores)[scores >= _MIN_SCORE]
+    return replace(crops, scores=scores)
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,13 @@ class Guide:
         if fault:
             self._motion = last if motion.epoch == last.epoch else motion
             return Rows(Guidance(State.LOST, fault), tracks=np.full(len(seen), -1))
+        self._seen = seen
         tracks = self._map.update(seen, motion.pose, view_m)
-        crops = self._map.plants(motion.pose)
+        crops, ids = self._map.plants(motion.pose)
+        weighed = _weighed_by_size(crops)
+        sure = weighed.scores >= _MIN_SCORE
         if self.belt_settings.method == "map":
-            belts, guidance = self._from_map(_usable(crops), step, view_m)
+            belts, guidance = self._from_map(weighed[sure], step, view_m)
         else:
             belts, guidance = self._from_frame(seen[seen.scores >= _MIN_SCORE])
         if guidance.line and guidance.covariance is not None:
@@ -110,7 +113,7 @@ class Guide:
         else:
             self._searched_m += step.distance_m
         belts.sort(key=lambda belt: -belt.offset_m)
-        return Rows(guidance, belts, tracks, crops, self._spacing_m(belts))
+        return Rows(guidance, belts, tracks, crops, ids[sure], self._spacing_m(belts))
 
     def _spacing_m(self, belts: list[Belt]) -> float | None:
         if self.belt_settings.row_spacing_m or len(belts) < 2:
@@ -192,7 +195,11 @@ class Guide:
         in_view = (x + plants.radii_m > view_m[:, 0].min()) & (
             x - plants.radii_m < view_m[:, 0].max()
         )
-        if not in_view.any() and max(-x.max(), x.min()) > self.settings.coast_m:
+        # The leaf of a plant that is just coming into view shows that the row goes on.
+        seen = self._seen[self._seen.scores >= _MIN_SCORE]
+        glimpsed = (np.abs(line.left_of_m(seen.points_m)) < 0.1).any()
+        reach_m = self.settings.coast_m * (_GLIMPSE_FACTOR if glimpsed else 1)
+        if not in_view.any() and max(-x.max(), x.min()) > reach_m:
             return Guidance(State.ROW_END, "The row has ended. Drive to the next one.")
         if covariance[0, 0] > _MAX_LATERAL_STD_M**2 or covariance[1, 1] > _MAX_HEADING_STD_RAD**2:
             return Guidance(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from belt_guidance.pose import Array
+from belt_guidance.pose import Array, Pose
 
 
 def match_points(
@@ -33,3 +33,8 @@ def inside_convex(points_m: Array, corners_m: Array) -> Array:
     sides = points_m @ normals.T > (corners_m * normals).sum(1)
     inside: Array = sides.all(1) | ~sides.any(1)
     return inside
+
+
+def is_only_look(last: Pose | None, pose: Pose, view_m: Array) -> bool:
+    """Tell whether a frame's finds must stand alone: it is the first, or frames are far apart."""
+    return last is None or last.step_to(pose).distance_m > float(np.ptp(view_m[:, 0])) / 3

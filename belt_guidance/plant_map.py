@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from belt_guidance.matching import inside_convex, match_points
+from belt_guidance.matching import inside_convex, is_only_look, match_points
 from belt_guidance.pose import Array, Pose
 from belt_guidance.types import Plants
 
@@ -20,7 +20,7 @@ _PLANT = np.dtype(
         ("weight", float),
         ("score", float),  # Mean over the frames that had the plant in view.
         ("views", float),
-        ("hits", int),
+        ("confirmed", bool),
     ]
 )
 
@@ -31,7 +31,7 @@ class PlantMap:
     def __init__(self) -> None:
         self._plants = np.zeros(0, _PLANT)
         self._next_id = 1
-        self._frames = 0
+        self._pose: Pose | None = None
 
     def __len__(self) -> int:
         """Count the plants held, sure or not."""
@@ -40,12 +40,12 @@ class PlantMap:
     def clear(self) -> None:
         """Forget every plant. Ids are never used twice."""
         self._plants = self._plants[:0]
-        self._frames = 0
+        self._pose = None
 
     def _fuse(self, rows: Array, seen: Plants) -> None:
         """Average views of like quality. A poorer one, as of a plant cut by the edge, is unused."""
         plants = self._plants
-        plants["hits"][rows] += 1
+        plants["confirmed"][rows] = True
         useful = seen.errors_m <= 1.5 * plants["error"][rows]
         rows, seen = rows[useful], seen[useful]
         weight = seen.errors_m**-2
@@ -56,15 +56,15 @@ class PlantMap:
         plants["error"][rows] += share * (seen.errors_m - plants["error"][rows])
         plants["weight"][rows] = total
 
-    def _add(self, seen: Plants) -> Array:
+    def _add(self, seen: Plants, confirmed: bool) -> Array:
         new = np.zeros(len(seen), _PLANT)
         new["id"] = self._next_id + np.arange(len(seen))
         new["point"], new["error"], new["radius"] = seen.points_m, seen.errors_m, seen.radii_m
-        new["weight"], new["score"], new["views"], new["hits"] = (
+        new["weight"], new["score"], new["views"], new["confirmed"] = (
             seen.errors_m**-2,
             seen.scores,
             1,
-            1,
+            confirmed,
         )
         self._next_id += len(seen)
         self._plants = np.concatenate([self._plants, new], dtype=_PLANT)[-_MAX_PLANTS:]
@@ -72,7 +72,8 @@ class PlantMap:
 
     def update(self, seen: Plants, pose: Pose, view_m: Array) -> Array:
         """Take in a frame's plants and view's corners, in the base frame; return their ids."""
-        self._frames += 1
+        once_is_enough = is_only_look(self._pose, pose, view_m)
+        self._pose = pose
         plants = self._plants
         known = pose.from_parent(plants["point"])
         partners, nearest = match_points(
@@ -100,16 +101,16 @@ class PlantMap:
             self._plants = plants[keep]
         new = (partners < 0) & (seen.scores >= _MIN_SCORE)
         if new.any():
-            ids[new] = self._add(seen[new])
+            ids[new] = self._add(seen[new], once_is_enough)
         return ids
 
-    def plants(self, pose: Pose) -> Plants:
-        """Return, in the base frame, the plants that more than one frame showed."""
-        plants = self._plants[self._plants["hits"] >= min(self._frames, 2)]
+    def plants(self, pose: Pose) -> tuple[Plants, Array]:
+        """Return, in the base frame, the plants that were more than a flicker, and their ids."""
+        plants = self._plants[self._plants["confirmed"]]
         points = pose.from_parent(plants["point"])
-        return Plants(points, plants["error"], plants["radius"], plants["score"])
+        return Plants(points, plants["error"], plants["radius"], plants["score"]), plants["id"]
 
 
 def _reach_m(radii_m: Array, errors_m: Array) -> Array:
-    reach: Array = np.maximum(0.5 * radii_m, 0.02) + errors_m
+    reach: Array = np.maximum(0.5 * radii_m, 0.02) + np.minimum(2.5 * errors_m, 0.12)
     return reach

@@ -140,4 +140,5 @@ class Rows:
         default_factory=lambda: np.empty(0, int)
     )  # Id of each given plant, or -1.
     crops: Plants = field(default_factory=lambda: Plants.at(np.empty((0, 2))))  # From the map.
+    sure_tracks: Array = field(default_factory=lambda: np.empty(0, int))  # Those that count.
     row_spacing_m: float | None = None

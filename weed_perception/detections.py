@@ -52,10 +52,10 @@ class Detections:
 
 @dataclass(frozen=True)
 class Maps:
-    """What is known of each pixel of the reduced image."""
+    """Log odds for each pixel of the reduced image, as `odds_level` stores them."""
 
-    vegetation: Image  # 255 on plants and 0 on soil.
-    crop: Image  # Log odds that vegetation is crop, not weed, as `odds_level`s. It may be coarser.
+    vegetation: Image  # That the pixel is plant, not soil.
+    crop: Image  # That vegetation there is crop, not weed. It may be coarser than the image.
 
 
 def odds_level(log_odds: float) -> int:

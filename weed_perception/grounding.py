@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from belt_guidance.types import Plants
-from weed_perception.arrays import Bools, Floats
+from weed_perception.arrays import Bools, Floats, above
 from weed_perception.camera import Camera
 from weed_perception.detections import Detections, Maps, odds_level
 
@@ -65,7 +65,9 @@ def ground_crops(
     )
     stretches = _stretches(crops, camera)
     if maps is not None and from_stems and stretches.any():
-        crop_pixels = maps.vegetation & (cv2.resize(maps.crop, camera.size) > odds_level(0))
+        crop_pixels = above(
+            cv2.min(maps.vegetation, cv2.resize(maps.crop, camera.size)), odds_level(0)
+        )
         step_px = _SLICE_M / camera.centre_m_per_px
         for index in np.flatnonzero(stretches):
             slices = np.reshape(_slices(crops.boxes_px[index], crop_pixels, step_px), (-1, 3))

@@ -7,11 +7,11 @@ import numpy as np
 
 from belt_guidance.pose import Pose
 from belt_guidance.types import Motion, Plants
-from weed_perception.arrays import Image
+from weed_perception.arrays import Image, above
 from weed_perception.calibration import configured_lens
 from weed_perception.camera import Camera
 from weed_perception.classes import CROP
-from weed_perception.detections import WEAK_SCORE, Detections, Maps
+from weed_perception.detections import WEAK_SCORE, Detections, Maps, odds_level
 from weed_perception.detector import Detector
 from weed_perception.errors import InputError
 from weed_perception.frame import Frame
@@ -145,7 +145,7 @@ class Observer:
         if self._ignored is not None:
             x, y = ((found.boxes_px[:, :2] + found.boxes_px[:, 2:]) / 2).astype(int).T
             found = found[self._ignored[y, x] == 0]
-        vegetation = maps.vegetation if maps else None
+        vegetation = above(maps.vegetation, odds_level(0)) if maps else None
         motion = self.odometer.update(frame.stamp_s, reduced, vegetation, frame.odom)
         crops = ground_crops(
             found[(found.kinds == CROP) & (found.scores >= WEAK_SCORE)],

@@ -6,7 +6,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from weed_perception.arrays import Floats, Image, above
+from weed_perception.arrays import Floats, Image
 from weed_perception.classes import CROP
 from weed_perception.detections import Detections, Maps, odds_level
 from weed_perception.model_format import (
@@ -67,5 +67,5 @@ class PlantNetModel:
         outputs = self._session.run(None, {"image": pad_for_network(reduced)[None]})
         scores, shapes, vegetation, crop = (output[0] for output in outputs)
         crop = crop[: round(height / ANCHOR_STRIDE_PX), : round(width / ANCHOR_STRIDE_PX)]
-        maps = Maps(above(_levels(vegetation[:height, :width]), odds_level(0)), _levels(crop))
+        maps = Maps(_levels(vegetation[:height, :width]), _levels(crop))
         return _plants(scores, shapes, min_score), maps

@@ -55,12 +55,8 @@ class DetectorNode(StageNode):
         self._topic = image_topic_of(settings.source)
         self.listen("odom", TYPES["odom"], self._odom.add, depth=20)
         self.listen(info_topic_of(self._topic), TYPES["camera/camera_info"], self._on_info)
-        # Subscribing at once wakes drivers that publish only for subscribers; a name of no
-        # conventional form waits for its publisher to tell the type.
-        kinds = {"image_raw": IMAGE_TYPES[0], "compressed": IMAGE_TYPES[1]}
-        kind = kinds.get(self.resolve_topic_name(self._topic).rpartition("/")[2])
-        self._images: Any = self.listen(self._topic, kind, self._on_image) if kind else None
-        self.every(0.1, self._watch)
+        self.listen_to_images(self._topic, self._on_image)
+        self.every(0.5, self._notice_silence)
 
     def stop(self) -> None:
         """Stop listening to TF."""
@@ -74,11 +70,8 @@ class DetectorNode(StageNode):
     def _on_info(self, message: Any) -> None:
         self._info = message
 
-    def _watch(self) -> None:
-        """Subscribe once the topic's type is known, and notice silence."""
+    def _notice_silence(self) -> None:
         name = self.resolve_topic_name(self._topic)
-        if self._images is None and (kind := self.published_type(self._topic, IMAGE_TYPES)):
-            self._images = self.listen(self._topic, kind, self._on_image)
         if time.monotonic() - self._heard_s > _SILENCE_S:
             others = [
                 topic
@@ -104,14 +97,14 @@ class DetectorNode(StageNode):
 
     def _frame(self, message: Any, stamp_s: float) -> Frame:
         return Frame(
-            image_from(message, f"An image on {self._images.topic_name}"),
+            image_from(message, f"An image on {self._topic}"),
             stamp_s,
             lens=lens_from(self._info) if self._info else None,
             mount=self._tf.mount_of(message.header.frame_id) if self._tf else None,
             odom=self._odom.pose_at(stamp_s - self.settings.live.capture_delay_s),
         )
 
-    def _on_image(self, message: Any) -> None:
+    def _on_image(self, _: str, message: Any) -> None:
         self._heard_s = started_s = time.monotonic()
         stamp = stamp_ns(message.header)
         delays_s = {"camera": (self.now_ns() - stamp) / 1e9 + self.settings.live.capture_delay_s}

@@ -11,7 +11,7 @@ from rosbags.rosbag2 import StoragePlugin
 from weed_perception.bags.writer import BagWriter
 from weed_perception.ros.stage_node import ERROR, StageNode
 from weed_perception.topics.inputs import image_topic_of, info_topic_of
-from weed_perception.topics.outputs import IMAGE_TYPES, TYPES
+from weed_perception.topics.outputs import TYPES
 
 _RESULTS = (
     "odom",
@@ -33,11 +33,13 @@ class RecorderNode(StageNode):
         self._path = next(path for path in paths if not path.exists())
         self._bag: BagWriter | None = BagWriter(self._path, StoragePlugin.MCAP)
         self.figures["bag"] = self._path
-        self._image_topic: str | None = image_topic_of(self.settings.source)
-        self._record(info_topic_of(self._image_topic), TYPES["camera/camera_info"])
+        images = image_topic_of(self.settings.source)
+        write_image = partial(self._write, self.resolve_topic_name(images))
+        self.listen_to_images(images, write_image, depth=10, raw=True)
+        self._record(info_topic_of(images), TYPES["camera/camera_info"])
         for topic in _RESULTS:
             self._record(topic, TYPES[topic])
-        self.every(0.1, self._watch)
+        self.every(0.5, self._watch)
 
     def stop(self) -> None:
         """Finish the bag, as far as the disk allows."""
@@ -60,9 +62,6 @@ class RecorderNode(StageNode):
             and shutil.disk_usage(self._path).free < self.settings.record.min_free_mb * 1e6
         ):
             self._give_up("the disk is nearly full")
-        if self._image_topic and (kind := self.published_type(self._image_topic, IMAGE_TYPES)):
-            self._record(self._image_topic, kind)
-            self._image_topic = None
 
     def _write(self, topic: str, kind: str, data: bytes) -> None:
         try:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import cv2
@@ -14,7 +15,7 @@ from weed_perception.ros.messages import fill, message_class
 from weed_perception.ros.parameters import declare_settings
 from weed_perception.ros.running import run_node
 from weed_perception.settings import Settings
-from weed_perception.topics.outputs import TYPES, Message, header
+from weed_perception.topics.outputs import IMAGE_TYPES, TYPES, Message, header
 
 PACKET_TYPE = "std_msgs/msg/UInt8MultiArray"
 OK, WARN, ERROR = b"\x00", b"\x01", b"\x02"
@@ -76,6 +77,20 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
                 outlet = self._outlets[topic]
                 outlet.publish(fill(outlet.msg_type(), fields))
 
+    def _subscribe(
+        self, topic: str, kind: str, callback: Callable[[Any], None], qos: Any, raw: bool
+    ) -> Any:
+        options = None if kind == PACKET_TYPE else QoSOverridingOptions.with_default_policies()
+        # QoS becomes read-only parameters, which would outvote a later subscription's own.
+        prefix = f"qos_overrides.{self.resolve_topic_name(topic)}.subscription"
+        for name in self.get_parameters_by_prefix(prefix):
+            del self._parameters[f"{prefix}.{name}"], self._descriptors[f"{prefix}.{name}"]
+        subscription = self.create_subscription(
+            message_class(kind), topic, callback, qos, qos_overriding_options=options, raw=raw
+        )
+        self._undo.append(lambda: self.destroy_subscription(subscription))
+        return subscription
+
     def listen(
         self,
         topic: str,
@@ -83,25 +98,38 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         callback: Callable[[Any], None],
         depth: int = 1,
         raw: bool = False,
-    ) -> Any:
+    ) -> None:
         """Subscribe while active. Best effort hears any publisher, and the newest message wins."""
-        subscription = self.create_subscription(
-            message_class(kind),
-            topic,
-            callback,
-            QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT),
-            qos_overriding_options=None
-            if kind == PACKET_TYPE
-            else QoSOverridingOptions.with_default_policies(),
-            raw=raw,
-        )
-        self._undo.append(lambda: self.destroy_subscription(subscription))
-        return subscription
+        qos = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._subscribe(topic, kind, callback, qos, raw)
 
-    def published_type(self, topic: str, kinds: tuple[str, ...]) -> str | None:
-        """Return which of those types a topic is published with, once it is."""
-        publishers = self.get_publishers_info_by_topic(self.resolve_topic_name(topic))
-        return next((str(one.topic_type) for one in publishers if one.topic_type in kinds), None)
+    def listen_to_images(
+        self, topic: str, callback: Callable[[str, Any], None], depth: int = 1, raw: bool = False
+    ) -> None:
+        """Subscribe to raw or compressed images, whichever come; the callback gets the type too.
+
+        A driver with Fast DDS's default buffers loses most large images unless they are sent again,
+        so the subscription is reliable whenever the publishers are.
+        """
+        name, current, subscription = self.resolve_topic_name(topic), None, None
+
+        def match_publishers() -> None:
+            nonlocal current, subscription
+            found = [
+                p for p in self.get_publishers_info_by_topic(name) if p.topic_type in IMAGE_TYPES
+            ]
+            if not found:
+                return
+            reliable = all(p.qos_profile.reliability == ReliabilityPolicy.RELIABLE for p in found)
+            if (wanted := (found[0].topic_type, reliable)) != current:
+                if subscription:
+                    self.destroy_subscription(subscription)
+                policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+                qos, kind = QoSProfile(depth=depth, reliability=policy), wanted[0]
+                subscription = self._subscribe(topic, kind, partial(callback, kind), qos, raw)
+                current = wanted
+
+        self.every(0.1, match_publishers)
 
     def every(self, period_s: float, callback: Callable[[], None]) -> Any:
         """Run a timer while active, on a clock that goes on when simulated time stops."""

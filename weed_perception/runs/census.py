@@ -9,7 +9,6 @@ import numpy as np
 
 from belt_guidance.plant_map import MEMORY_M
 from belt_guidance.types import Motion
-from weed_perception.classes import CROP
 from weed_perception.result import Result
 
 CELL_M = 0.25
@@ -109,9 +108,9 @@ class Census:
         """Take in a frame."""
         self._advance(result, still)
         crops, tracks = result.sighting.crops, result.rows.tracks
-        found = result.sighting.detections
-        sure = (tracks >= 0) & (crops.scores >= result.settings.detector.min_score)
-        sure[np.count_nonzero(found.kinds == CROP) :] = False
+        sure = np.isin(tracks, result.rows.sure_tracks)
+        for number in tracks[~sure].tolist():
+            self._open.pop(("crop", number), None)
         self._note(
             "crop",
             result,

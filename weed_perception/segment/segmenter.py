@@ -16,8 +16,12 @@ from weed_perception.segment.exg import exg_mask
 from weed_perception.segment.familiarity import UNKNOWN_CROP, Familiarity
 from weed_perception.segment.from_boxes import DOUBT, LIKELY_WEED, SURE_CROP, maps_from_boxes
 from weed_perception.segment.measuring import Candidates
+from weed_perception.segment.sharpen import sharpened, with_weed_boxes
 from weed_perception.segment.targets import TargetMap, Targets
 from weed_perception.settings import Settings
+
+# A weed has at least this many pixels, and one of them at least this surely vegetation.
+_MIN_PATCH_PX, _MIN_PEAK = 4, odds_level(1.2)
 
 
 @dataclass(frozen=True)
@@ -49,20 +53,23 @@ class Segmenter:
         self._targets = TargetMap(self._first_id)
         self._familiarity = Familiarity()
 
-    def _maps(self, sighting: Sighting, scene: Scene) -> Maps:
-        """Return the chosen method's maps, both at the image's size, less the ignored area."""
+    def _maps(self, sighting: Sighting, scene: Scene) -> tuple[Image, Maps]:
+        """Return the chosen method's vegetation as 0 or 255, and its maps at the image's size."""
         found, size = sighting.detections, sighting.camera.size
         boxes = found.boxes_px[(found.kinds == CROP) & (found.scores >= protection.SURE_SCORE)]
         if self.settings.segment.method == "exg":
             mask = exg_mask(scene.image, boxes)
-            maps = Maps(
-                above(mask, SOIL), np.array([DOUBT, SURE_CROP, LIKELY_WEED], np.uint8)[mask]
-            )
+            vegetation = above(mask, SOIL)
+            maps = Maps(vegetation, np.array([DOUBT, SURE_CROP, LIKELY_WEED], np.uint8)[mask])
+        elif scene.maps:
+            levels = with_weed_boxes(scene.maps.vegetation, found)
+            vegetation = sharpened(scene.maps.vegetation, levels, scene.image)
+            maps = Maps(levels, cv2.resize(scene.maps.crop, size))
         else:
-            maps = scene.maps or maps_from_boxes(scene.image, boxes)
+            maps = maps_from_boxes(scene.image, boxes)
+            vegetation = maps.vegetation
         ignored = ignored_pixels(self.settings.camera.ignore_polygon, size)
-        vegetation = maps.vegetation if ignored is None else cv2.subtract(maps.vegetation, ignored)
-        return Maps(vegetation, cv2.resize(maps.crop, size))
+        return vegetation if ignored is None else cv2.subtract(vegetation, ignored), maps
 
     def segment(self, sighting: Sighting, scene: Scene, rows: Rows) -> Weeding:
         """Return the frame's mask, at the reduced image's size, and all current targets."""
@@ -72,27 +79,35 @@ class Segmenter:
         if sighting.fault:
             nothing = np.zeros(sighting.camera.size[::-1], np.uint8)
             return Weeding(nothing, Targets.none(), "stale", sighting.fault, 0)
-        settings, maps = self.settings, self._maps(sighting, scene)
-        crop = cv2.bitwise_and(maps.vegetation, above(maps.crop, odds_level(0)))
-        weed = cv2.subtract(maps.vegetation, crop)
+        settings = self.settings
+        vegetation, maps = self._maps(sighting, scene)
+        crop = cv2.bitwise_and(vegetation, above(maps.crop, odds_level(0)))
+        weed = cv2.subtract(vegetation, crop)
         if settings.segment.protect:
             bars = protection.weed_bars(sighting, rows, crop, settings)
             weed = cv2.bitwise_and(weed, cv2.compare(maps.crop, bars, cv2.CMP_LT))
-        mask = _mask(maps.vegetation, crop, weed)
+        mask = _mask(vegetation, crop, weed)
 
         candidates = Candidates.of(weed, sighting)
-        suspect = np.zeros(len(candidates.patches), bool)
+        patches = candidates.patches
+        peaks = patches.reduce(np.maximum, maps.vegetation.take(patches.pixels))
+        noise = (patches.areas_px < _MIN_PATCH_PX) | (peaks < _MIN_PEAK)
+        values = np.where(noise, SOIL, WEED).astype(np.uint8)
         if settings.segment.protect:
-            suspect = protection.suspects(candidates, maps.crop, rows, settings)
-            mask.put(candidates.patches.pixels[candidates.patches.spread(suspect)], PROTECTED)
-        weeds, too_small = candidates.weeds(~suspect, sighting, rows.belts, settings.weeds)
+            values[protection.suspects(candidates, maps.crop, rows, settings)] = PROTECTED
+        mask.put(patches.pixels, patches.spread(values))
+        weeds, too_small = candidates.weeds(values == WEED, sighting, rows.belts, settings.weeds)
         targets = self._targets.update(
             weeds, mask, sighting.camera, sighting.motion, settings.weeds.keep_m
         )
         if settings.segment.protect and self._familiarity.is_unknown(
-            sighting, rows, maps.vegetation, crop, targets
+            sighting, rows, vegetation, crop, targets
         ):
             return Weeding(
-                mask | (weed & PROTECTED), Targets.none(), "unknown_crop", UNKNOWN_CROP, 0
+                _mask(vegetation, crop, np.zeros_like(weed)),
+                Targets.none(),
+                "unknown_crop",
+                UNKNOWN_CROP,
+                0,
             )
         return Weeding(mask, targets, "ok", "", too_small)

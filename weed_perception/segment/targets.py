@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from belt_guidance.matching import match_points
+from belt_guidance.matching import is_only_look, match_points
 from belt_guidance.types import Motion
 from weed_perception.arrays import Bools, Floats, Image, Ints
 from weed_perception.camera import Camera
@@ -65,8 +65,7 @@ class TargetMap:
     def __init__(self, first_id: int = 1) -> None:
         self._targets = np.zeros(0, _TARGET)
         self._next_id = first_id
-        self._epoch: int | None = None
-        self._frames = 0
+        self._motion: Motion | None = None
 
     def _review(self, points_base_m: Floats, mask: Image, camera: Camera) -> tuple[Ints, Ints]:
         """Return the targets in view and the mask's value under each."""
@@ -78,11 +77,11 @@ class TargetMap:
         columns, lines = pixels[inside].astype(int).T
         return rows[inside], mask[lines, columns]
 
-    def _add(self, seen: Weeds, new: Bools, points_odom_m: Floats) -> None:
+    def _add(self, seen: Weeds, new: Bools, points_odom_m: Floats, hits: int) -> None:
         added = np.zeros(np.count_nonzero(new), _TARGET)
         added["id"] = self._next_id + np.arange(len(added))
         added["point"], added["area"] = points_odom_m[new], seen.areas_m2[new]
-        added["reach"], added["in_row"], added["hits"] = seen.reaches_m[new], seen.in_row[new], 1
+        added["reach"], added["in_row"], added["hits"] = seen.reaches_m[new], seen.in_row[new], hits
         self._next_id += len(added)
         self._targets = np.concatenate([self._targets, added], dtype=_TARGET)[-_MAX_TARGETS:]
 
@@ -90,9 +89,9 @@ class TargetMap:
         self, seen: Weeds, mask: Image, camera: Camera, motion: Motion, keep_m: float
     ) -> Targets:
         """Take in one frame's weeds, in the base frame, and its mask."""
-        if motion.epoch != self._epoch:  # Where earlier targets lie now is not known.
-            self._targets, self._epoch, self._frames = self._targets[:0], motion.epoch, 0
-        self._frames += 1
+        last, self._motion = self._motion, motion
+        if last and last.epoch != motion.epoch:  # Where earlier targets lie now is not known.
+            self._targets, last = self._targets[:0], None
         targets, pose = self._targets, motion.pose
         known_m = pose.from_parent(targets["point"])
         shown, values = self._review(known_m, mask, camera)
@@ -123,10 +122,11 @@ class TargetMap:
         if not keep.all():
             self._targets = targets.compress(keep)
         if (partners < 0).any():
-            self._add(seen, partners < 0, seen_odom_m)
+            alone = is_only_look(last.pose if last else None, pose, view)
+            self._add(seen, partners < 0, seen_odom_m, _CONFIRMING_FRAMES if alone else 1)
 
         targets = self._targets
-        live = (targets["hits"] >= min(self._frames, _CONFIRMING_FRAMES)) & ~targets["barred"]
+        live = (targets["hits"] >= _CONFIRMING_FRAMES) & ~targets["barred"]
         live &= targets["hits"] > targets["doubts"]
         points = targets["point"][live]
         return Targets(

@@ -16,7 +16,7 @@ from onnx import helper, numpy_helper
 from onnxruntime import quantization
 from torch import Tensor, nn
 
-from weed_perception.arrays import Image
+from weed_perception.arrays import Floats, Image
 from weed_perception.errors import InputError
 from weed_perception.inference import read_info
 from weed_perception.model_format import INFO_KEY, WEIGHTS_KEY, ModelInfo
@@ -26,22 +26,14 @@ _FLOAT_INPUT = "pixels"
 _HEAD_RANGES = {"scores": (-7, 5), "shapes": (-5, 5), "vegetation": (-8, 8), "crop": (-8, 8)}
 
 
-class ChannelsLast(nn.Module):
-    """Takes images as OpenCV stores them, which is also the layout of int8 convolutions."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        """Run the network on N x H x W x 3 images from 0 to 1."""
-        outputs: tuple[Tensor, ...] = self.network(images.permute(0, 3, 1, 2))
-        return outputs
+def as_input(image: Image) -> Floats:
+    """Return an image as the torch networks take it."""
+    return np.asarray(image.transpose(2, 0, 1)[None] / 255, np.float32)
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, images: Sequence[Image]) -> None:
-        self._feeds = ({_FLOAT_INPUT: image[None].astype(np.float32) / 255} for image in images)
+        self._feeds = ({_FLOAT_INPUT: as_input(image)} for image in images)
 
     def get_next(self) -> dict[str, Image] | None:
         return next(self._feeds, None)
@@ -72,20 +64,23 @@ def _quantise(path: Path, images: Sequence[Image]) -> None:
 
 
 def _take_bytes(model: onnx.ModelProto) -> None:
-    """Make the input uint8. In an int8 graph the bytes are already the quantised input."""
+    """Take images as OpenCV stores them, which is also what int8 convolutions want."""
     graph = model.graph
-    graph.input[0].name = "image"
-    graph.input[0].type.tensor_type.elem_type = onnx.TensorProto.UINT8
-    first = next(node for node in graph.node if _FLOAT_INPUT in node.input)
-    if first.op_type == "QuantizeLinear":
-        graph.node.remove(first)
+    shape = (1, "height", "width", 3)
+    graph.input[0].CopyFrom(helper.make_tensor_value_info("image", onnx.TensorProto.UINT8, shape))
+    readers = [node for node in graph.node if _FLOAT_INPUT in node.input]
+    quantiser = next((node for node in readers if node.op_type == "QuantizeLinear"), None)
+    if quantiser:  # The bytes are already the quantised input.
+        graph.node.remove(quantiser)
         for node in graph.node:
-            node.input[:] = ["image" if name == first.output[0] else name for name in node.input]
+            if node.op_type == "Shape" or quantiser.output[0] in node.input:
+                node.input[0] = "bytes"  # `PlantNet` asks for no shape but the image's.
     else:
-        graph.initializer.append(numpy_helper.from_array(np.array(1 / 255, np.float32), "byte"))
+        graph.initializer.append(numpy_helper.from_array(np.array(1 / 255, np.float32), "step"))
         graph.node.insert(
-            0, helper.make_node("DequantizeLinear", ["image", "byte"], [_FLOAT_INPUT])
+            0, helper.make_node("DequantizeLinear", ["bytes", "step"], [_FLOAT_INPUT])
         )
+    graph.node.insert(0, helper.make_node("Transpose", ["image"], ["bytes"], perm=(0, 3, 1, 2)))
 
 
 def _pack_weights(network: nn.Module) -> str:
@@ -106,13 +101,13 @@ def export_onnx(
     path: Path,
 ) -> None:
     """Write the model: in int8 if there are typical inputs to set its ranges from, else float32."""
-    sides = {1: "height", 2: "width"}
+    sides = {2: "height", 3: "width"}
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The tracing exporter is deprecated, and needs no extras.
         draft = Path(folder) / "draft.onnx"
         torch.onnx.export(
-            ChannelsLast(network.cpu()).eval(),
-            (torch.zeros(1, 256, 384, 3),),
+            network.cpu().eval(),
+            (torch.zeros(1, 3, 256, 384),),
             draft,
             dynamo=False,
             opset_version=17,

@@ -7,6 +7,7 @@ of a coarser map, so no convolution runs finer than stride 4.
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -30,15 +31,22 @@ class _Residual(nn.Module):
         return features + change
 
 
-def _enlarge(features: Tensor) -> Tensor:
-    return functional.interpolate(features, scale_factor=2.0)
+def _enlarge(features: Tensor, rows: int) -> Tensor:
+    """Double the size of a map that has so many rows."""
+    if not torch.onnx.is_in_onnx_export():
+        return functional.interpolate(features, scale_factor=2.0)
+    # The same by copying whole pixels and rows, which ONNX Runtime does several times faster.
+    pixels = features.permute(0, 2, 3, 1)
+    lines = torch.cat([pixels, pixels], 3).reshape(1, rows, -1)
+    doubled = torch.cat([lines, lines], 2).reshape(1, 2 * rows, -1, int(features.shape[1]))
+    return doubled.permute(0, 3, 1, 2)
 
 
-def _unpack(packed: Tensor, factor: int) -> Tensor:
-    """Spread each cell's channels over factor x factor finer cells; channels come last."""
-    batch, channels, height, width = packed.shape
-    cells = packed.permute(0, 2, 3, 1).reshape(batch * height, width, factor, -1)
-    return cells.transpose(1, 2).reshape(batch, height * factor, -1, channels // factor**2)
+def _unpack(packed: Tensor, factor: int, shape: tuple[int, ...]) -> Tensor:
+    """Spread each cell's channels over factor x factor finer cells, in that channels-last shape."""
+    lines = shape[0] * shape[1] // factor
+    cells = packed.permute(0, 2, 3, 1).reshape(lines, -1, factor, int(packed.shape[1]) // factor)
+    return cells.transpose(1, 2).reshape(shape)
 
 
 class PlantNet(nn.Module):
@@ -64,15 +72,18 @@ class PlantNet(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         """Return scores, shapes, vegetation and crop."""
+        # Sizes come from the image alone: asking an int8 map for its shape dequantises it.
+        batch, _, height, width = images.shape
         at4 = self.down4(images)
         at8 = self.down8(at4)
         at16 = self.down16(at8)
-        at16 = self.up16(at16 + _enlarge(self.from32(self.down32(at16))))
-        at8 = self.up8(at8 + _enlarge(at16))
-        at4 = self.up4(at4 + _enlarge(self.from8(at8)))
+        at16 = self.up16(at16 + _enlarge(self.from32(self.down32(at16)), height // 32))
+        at8 = self.up8(at8 + _enlarge(at16, height // 16))
+        at4 = self.up4(at4 + _enlarge(self.from8(at8), height // 8))
+        anchors = (batch, height // 4, width // 4)
         return (
-            _unpack(self.scores(at8), 2),
-            _unpack(self.shapes(at8), 2),
-            _unpack(self.vegetation(at4), 4).squeeze(3),
-            _unpack(self.crop(at8), 2).squeeze(3),
+            _unpack(self.scores(at8), 2, (*anchors, 2)),
+            _unpack(self.shapes(at8), 2, (*anchors, 6)),
+            _unpack(self.vegetation(at4), 4, (batch, height, width)),
+            _unpack(self.crop(at8), 2, anchors),
         )

@@ -23,7 +23,7 @@ from weed_perception.labels.photo import LabelledPhoto
 from weed_perception.settings import DetectorSettings, Settings
 from weed_perception.training import architectures
 from weed_perception.training.batches import WindowSampler
-from weed_perception.training.export import ChannelsLast, export_onnx, read_weights
+from weed_perception.training.export import as_input, export_onnx, read_weights
 from weed_perception.training.fit import Training, rank, training_device
 from weed_perception.view.overlay import contact_sheet
 
@@ -97,7 +97,7 @@ def _architecture(job: TrainingJob) -> tuple[architectures.Architecture, bool]:
 def _agreement(network: nn.Module, path: Path, image: Image) -> float:
     """Return the least correlation between torch's and the file's answers, over the outputs."""
     with torch.no_grad():
-        wanted = ChannelsLast(network).eval()(torch.from_numpy(image[None]) / 255)
+        wanted = network.eval()(torch.from_numpy(as_input(image)))
     given = open_session(path, DetectorSettings(device="cpu")).run(None, {"image": image[None]})
     # int8 outputs are clipped to the range that matters.
     pairs = ((a.numpy().clip(b.min(), b.max()), b) for a, b in zip(wanted, given, strict=True))

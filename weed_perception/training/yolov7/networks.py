@@ -56,6 +56,11 @@ def _full_backbone(act: Activation, switches: Collection[str]) -> list[nn.Module
     return [nn.Sequential(*stem, elan(128, 64), stage(256, 128)), stage(512, 256), stage(1024, 256)]
 
 
+def _by_anchor(answers: Tensor) -> Tensor:
+    """Split the channels among the three anchors. `unflatten` would export fixed sizes."""
+    return answers.reshape(answers.shape[0], 3, -1, answers.shape[2], answers.shape[3])
+
+
 class _DecoupledHead(nn.Module):
     """One branch for the class, another for the box and objectness."""
 
@@ -73,8 +78,8 @@ class _DecoupledHead(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         features = self.stem(features)
-        parts = (branch(features).unflatten(1, (3, -1)) for branch in (self.locate, self.classify))
-        return torch.cat(list(parts), 2).flatten(1, 2)
+        parts = [_by_anchor(branch(features)) for branch in (self.locate, self.classify)]
+        return torch.cat(parts, 2).flatten(1, 2)
 
 
 def decode_boxes(
@@ -154,8 +159,7 @@ class Yolov7(nn.Module):
             below = self.down[step](levels[step])
             levels[step + 1] = self.fuse[2 + step](torch.cat([below, levels[step + 1]], 1))
         raws = tuple(
-            head(level).float().unflatten(1, (3, -1)).permute(0, 1, 3, 4, 2)
-            + self.get_buffer("prior")
+            _by_anchor(head(level).float()).permute(0, 1, 3, 4, 2) + self.get_buffer("prior")
             for head, level in zip(self.heads, levels, strict=True)
         )
         if self.training:

@@ -1,0 +1,156 @@
+"""Starting the live stack as a user does, and listening to it as a subscriber does."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.qos import qos_profile_sensor_data
+
+from weed_perception import Settings
+from weed_perception.camera import Camera
+from weed_perception.images import write_image
+from weed_perception.ros.messages import fill, message_class
+from weed_perception.sim.field import Field, FieldPlan
+from weed_perception.sim.rig import Rig
+from weed_perception.topics.inputs import stamp_ns
+from weed_perception.topics.outputs import TYPES
+
+COMMAND = [sys.executable, "-m", "weed_perception"]
+LATERAL_M, HEADING_RAD = 0.06, 0.05
+
+
+def to_and_fro(size: tuple[int, int], count: int = 40, step_m: float = 0.012) -> list[np.ndarray]:
+    """Return frames that loop smoothly, over a close-set row that lies left and points left."""
+    plan = FieldPlan(
+        3, "pak_choi", 0.13, plant_spacing_m=0.18, missing_share=0, planting_error_m=0.003
+    )
+    rig = Rig(Field(plan), Camera.from_settings(Settings().camera, size))
+    poses = [rig.field.pose_at(n * step_m, -LATERAL_M, -HEADING_RAD) for n in range(count)]
+    frames = [rig.photograph(pose, n / 30) for n, pose in enumerate(poses)]
+    return frames + frames[-2:0:-1]
+
+
+def write_frames(folder: Path, frames: list[np.ndarray]) -> Path:
+    """Save frames as an image folder."""
+    for number, frame in enumerate(frames):
+        write_image(folder / f"{number}.jpg", frame)
+    return folder
+
+
+class Stack:
+    """A running `weed-perception` command."""
+
+    def __init__(self, process: subprocess.Popen) -> None:
+        self.process = process
+
+    def nodes(self) -> dict[str, psutil.Process]:
+        """Return its living nodes' processes by name."""
+        found = {}
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.Error, StopIteration):
+                module = next(word for word in child.cmdline() if word.endswith("_node"))
+                found[module.rpartition(".")[2]] = child
+        return found
+
+    def memory_mb(self) -> float:
+        """Return the resident memory of the command and all its nodes."""
+        everyone = [psutil.Process(self.process.pid), *self.nodes().values()]
+        return sum(process.memory_info().rss for process in everyone) / 1e6
+
+
+@contextmanager
+def running(*arguments: object, prefix: tuple[str, ...] = (), **options: Any) -> Iterator[Stack]:
+    """Run a command, and end it afterwards."""
+    options.setdefault("stdout", subprocess.DEVNULL)
+    with subprocess.Popen([*prefix, *COMMAND, *map(str, arguments)], **options) as process:
+        try:
+            yield Stack(process)
+        finally:
+            process.send_signal(signal.SIGTERM)
+            process.wait(15)
+
+
+class Listener:
+    """A plain rclpy node on a thread. `heard[topic]` holds recent times of arrival and messages."""
+
+    def __init__(self) -> None:
+        self._context = rclpy.Context()
+        rclpy.init(context=self._context)
+        self.node = rclpy.create_node(f"listener_{os.getpid()}", context=self._context)
+        self.heard: dict[str, deque] = defaultdict(lambda: deque(maxlen=2000))
+        self.publishers: dict[str, Any] = {}
+        self._executor = SingleThreadedExecutor(context=self._context)
+        self._executor.add_node(self.node)
+        self._closing = False
+        self._thread = threading.Thread(target=self._spin, daemon=True)
+        self._thread.start()
+
+    def _spin(self) -> None:
+        while not self._closing:
+            self._executor.spin_once(timeout_sec=0.05)
+
+    def listen(self, *topics: str, namespace: str = "", also: Callable | None = None) -> None:
+        """Subscribe."""
+        for topic in topics:
+
+            def note(message: Any, name: str = namespace + topic) -> None:
+                self.heard[name].append((time.time(), message))
+                if also:
+                    also(message)
+
+            kind = message_class(TYPES[topic])
+            self.node.create_subscription(kind, namespace + topic, note, qos_profile_sensor_data)
+
+    def publish(self, topic: str, kind: str, fields: dict, qos: Any = 1) -> None:
+        """Publish a message that is given as a dict."""
+        if topic not in self.publishers:
+            self.publishers[topic] = self.node.create_publisher(message_class(kind), topic, qos)
+        self.publishers[topic].publish(fill(message_class(kind)(), fields))
+
+    def wait(self, topic: str, wanted: Callable = lambda _: True, timeout_s: float = 30.0) -> Any:
+        """Return the first such message that arrives from now on."""
+        since = time.time()
+        while time.time() < since + timeout_s:
+            for arrived, message in list(self.heard[topic]):
+                if arrived >= since and wanted(message):
+                    return message
+            time.sleep(0.01)
+        last = [message for _, message in list(self.heard[topic])[-4:]]
+        raise TimeoutError(f"Nothing as wanted came on {topic}; the last were {last!s:.1500}")
+
+    def call(self, kind: Any, name: str, request: Any) -> Any:
+        """Call a service, again if its answer is lost while the two ends find each other."""
+        client = self.node.create_client(kind, name)
+        if client.wait_for_service(30.0):
+            for _ in range(5):
+                future, deadline = client.call_async(request), time.time() + 4
+                while not future.done() and time.time() < deadline:
+                    time.sleep(0.01)
+                if future.done():
+                    return future.result()
+        raise TimeoutError(f"{name} does not answer")
+
+    def close(self) -> None:
+        """Stop."""
+        self._closing = True
+        self._thread.join()
+        self._executor.shutdown()
+        self.node.destroy_node()
+        rclpy.shutdown(context=self._context)
+
+
+def age_s(message: Any) -> float:
+    """Return how old a stamped message is."""
+    return time.time() - stamp_ns(message.header) / 1e9

@@ -1,0 +1,91 @@
+import itertools
+import os
+import threading
+import time
+
+import pytest
+from scenes import CAMERA
+
+from weed_perception.topics.outputs import TYPES, header, image_message
+
+_domains = itertools.cycle(range(60, 90))
+
+
+@pytest.fixture(autouse=True)
+def own_domain(monkeypatch):
+    """Keep each test's nodes from a real robot's, and from the last test's."""
+    pytest.importorskip("rclpy")
+    monkeypatch.setenv("ROS_DOMAIN_ID", str(next(_domains)))
+    if os.environ.get("ROS_DISTRO") == "humble":
+        monkeypatch.setenv("ROS_LOCALHOST_ONLY", "1")
+    else:
+        monkeypatch.setenv("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
+
+
+@pytest.fixture
+def harness(own_domain):
+    import harness
+
+    return harness
+
+
+@pytest.fixture
+def listener(harness):
+    listener = harness.Listener()
+    yield listener
+    listener.close()
+
+
+@pytest.fixture(scope="session")
+def frames():
+    pytest.importorskip("rclpy")
+    from harness import to_and_fro
+
+    return to_and_fro(CAMERA.size, count=20)
+
+
+@pytest.fixture
+def folder(harness, frames, tmp_path):
+    return harness.write_frames(tmp_path / "images", frames)
+
+
+class Driver:
+    """Someone else's camera driver. Tests change `make`, `shift_s` and `paused` as it runs."""
+
+    def __init__(self, listener, frames):
+        self.topic, self.kind, self.qos = "other/image", TYPES["camera/image_raw"], 1
+        self.make, self.shift_s, self.paused, self.done = image_message, 0.0, False, False
+        self._listener, self._frames = listener, frames
+        self.thread = threading.Thread(target=self._run)
+
+    def _run(self):
+        for frame in itertools.cycle(self._frames):
+            if self.done:
+                return
+            if not self.paused:
+                head = header(round((time.time() + self.shift_s) * 1e9), "lens")
+                self._listener.publish(self.topic, self.kind, self.make(head, frame), self.qos)
+            time.sleep(0.06)
+
+
+@pytest.fixture
+def driver(listener, frames):
+    driver = Driver(listener, frames)
+    yield driver
+    driver.done = True
+    if driver.thread.is_alive():
+        driver.thread.join()
+
+
+@pytest.fixture
+def reported(listener):
+    """Wait until a node's diagnostics hold some words, and return its message."""
+    listener.listen("/diagnostics")
+
+    def wait(node, words):
+        def fits(array):
+            return array.status[0].name.endswith(node) and words in array.status[0].message
+
+        return listener.wait("/diagnostics", fits).status[0].message
+
+    return wait

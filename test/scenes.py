@@ -1,0 +1,51 @@
+"""Fields and commands that several test files use."""
+
+import contextlib
+import io
+import json
+import signal
+import sys
+from dataclasses import replace
+from typing import NamedTuple
+from unittest import mock
+
+from weed_perception import Settings
+from weed_perception.camera import Camera
+from weed_perception.cli.main import main
+from weed_perception.sim.field import Field, FieldPlan
+from weed_perception.sim.rig import Rig
+
+CAMERA = Camera.from_settings(Settings().camera, (640, 360))
+CLOSE_ROW = FieldPlan(
+    3, "pak_choi", 0.13, plant_spacing_m=0.18, missing_share=0, planting_error_m=0.003
+)
+
+
+def close_row(camera=CAMERA, **changes):
+    return Rig(Field(replace(CLOSE_ROW, **changes)), camera)
+
+
+class Ran(NamedTuple):
+    code: int
+    text: str
+
+
+def invoke(*arguments):
+    """Run the command line in this process."""
+    text, handler = io.StringIO(), signal.getsignal(signal.SIGTERM)
+    with (
+        mock.patch.object(sys, "argv", ["weed-perception", *map(str, arguments)]),
+        contextlib.redirect_stdout(text),
+        contextlib.redirect_stderr(text),
+    ):
+        try:
+            main()
+        except SystemExit as stop:
+            return Ran(stop.code or 0, text.getvalue())
+        finally:
+            signal.signal(signal.SIGTERM, handler)
+    return Ran(0, text.getvalue())
+
+
+def records(folder):
+    return [json.loads(line) for line in (folder / "frames.jsonl").read_text().splitlines()]

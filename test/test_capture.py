@@ -1,0 +1,60 @@
+"""Live sources, as far as they can be tried with no camera."""
+
+import http.server
+import os
+import shutil
+import threading
+import time
+from itertools import islice
+
+import pytest
+
+from weed_perception import InputError, load_settings
+from weed_perception.images import encode_image
+from weed_perception.sources.opening import open_source
+
+
+def source(uri):
+    return open_source(load_settings(None, [f"source.uri={uri}"]))
+
+
+def test_a_device_behind_a_relative_symlink_is_opened_as_one(tmp_path):
+    (tmp_path / "usb-camera").symlink_to(os.path.relpath("/dev/null", tmp_path.resolve()))
+    camera = source(tmp_path / "usb-camera")
+    assert camera.live
+    with pytest.raises(InputError, match=r"usb-camera gives no frames.*in use by another program"):
+        next(camera.frames())
+
+
+def test_a_stream_that_drops_is_opened_again_and_its_password_is_never_shown(photo):
+    class Camera(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "multipart/x-mixed-replace; boundary=next")
+            self.end_headers()
+            jpeg = encode_image(photo, ".jpg")
+            head = b"--next\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n" % len(jpeg)
+            self.wfile.write((head + jpeg + b"\r\n") * 6)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Camera) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        stream = source(f"http://admin:secret@127.0.0.1:{server.server_port}/video?key=secret")
+        for _ in range(2):
+            frames = []
+            with pytest.raises(InputError, match="gives no frames") as failure:
+                frames.extend(stream.frames())
+            assert len(frames) >= 5 and frames[0].image.shape == photo.shape
+            assert abs(frames[-1].stamp_s - time.time()) < 30 and "secret" not in str(failure.value)
+        server.shutdown()
+
+
+@pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="GStreamer is not installed")
+def test_a_gstreamer_pipeline():
+    pipeline = (
+        "videotestsrc is-live=true pattern=green ! video/x-raw,width=320,height=240 ! appsink"
+    )
+    *_, frame = islice(source(pipeline).frames(), 3)
+    assert frame.image.shape == (240, 320, 3)
+    assert frame.image.mean((0, 1)) == pytest.approx([0, 255, 0], abs=6)
+    with pytest.raises(InputError, match="nosuchsrc"):
+        next(source("nosuchsrc ! appsink").frames())

@@ -1,0 +1,209 @@
+"""The whole pipeline, with the shipped model, on simulated fields and their faults."""
+
+import math
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from scenes import CAMERA, close_row
+
+from belt_guidance.pose import Pose
+from weed_perception import Frame, InputError, Pipeline, load_settings
+from weed_perception.camera import Camera, Lens
+from weed_perception.classes import CROP, PROTECTED, WEED
+from weed_perception.detections import Detections
+from weed_perception.sim.field import Field, FieldPlan
+from weed_perception.sim.rig import Rig
+
+
+def pipeline(*pairs, **options):
+    return Pipeline(load_settings(None, pairs), **options)
+
+
+def along(rig, end_m, step_m=0.05, left_m=0.0):
+    for number, x in enumerate(np.arange(0, end_m, step_m)):
+        pose = rig.field.pose_at(x, left_m)
+        yield pose, rig.photograph(pose, number / 8), number / 8
+
+
+@pytest.mark.parametrize("size", [(640, 360), (1920, 1080), (720, 1280), (333, 251)])
+def test_metres_and_pixels_are_right_at_any_size(size):
+    rig = close_row(Camera.from_settings(load_settings().camera, size))
+    result = pipeline().process(rig.photograph(rig.field.pose_at(0, -0.06, -0.1)), 0)
+    assert result.guidance.lateral_error_m == pytest.approx(0.06, abs=0.01)
+    assert result.guidance.heading_error_rad == pytest.approx(0.1, abs=0.035)
+    bottom, top = result.to_record()["belts"][0]["line_px"]
+    assert bottom[1] == pytest.approx(size[1], abs=2) and top[0] < bottom[0]
+    assert (top[0] + bottom[0]) / 2 == pytest.approx(size[0] * (0.5 - 0.06 / 1.1), rel=0.02)
+
+
+def test_a_tilted_distorted_camera_ahead_of_the_axle():
+    settings = load_settings(None, ["camera.pitch_deg=15", "camera.yaw_deg=8", "camera.x_m=0.4"])
+    lens = replace(Lens.from_fov((640, 360), 75), distortion=(-0.2, 0.05, 0, 0, 0))
+    rig, stack = (
+        close_row(Camera.from_settings(settings.camera, (640, 360), lens)),
+        Pipeline(settings),
+    )
+    for pose, image, time_s in along(rig, 2.5, left_m=0.05):
+        result = stack.process_frame(Frame(image, time_s, lens=lens))
+        assert result.sighting.motion.pose.x_m == pytest.approx(pose.x_m, abs=0.02)
+    assert result.guidance.lateral_error_m == pytest.approx(-0.05, abs=0.006)
+    assert abs(result.guidance.heading_error_rad) < math.radians(0.5)
+
+
+def test_odometry_follows_the_soil_past_wheels_shadow_a_blurred_frame_and_a_sudden_turn():
+    rig, stack = close_row(), pipeline()
+    wheel = np.random.default_rng(0).integers(0, 255, (360, 200, 1), np.uint8)
+    steps = [Pose()] * 5 + [Pose(0.05, 0, 0.05)] * 3 + [Pose(0.15)] * 8 + [Pose(-0.04)] * 5
+    pose = Pose()
+    for number, step in enumerate(steps):
+        pose = pose.then(step)
+        image = rig.photograph(pose, number / 10)
+        image[:, :200] = wheel
+        motion = stack.process(
+            cv2.blur(image, (45, 45)) if number == 12 else image, number / 10
+        ).sighting.motion
+    miss = pose.step_to(motion.pose)
+    assert motion.epoch == 0 and miss.distance_m < 0.005 and abs(miss.yaw_rad) < 0.004
+
+
+def test_odom_is_used_and_photos_far_apart_are_fitted_alone():
+    rig, with_odom, without = close_row(), pipeline(), pipeline()
+    for number in range(5):
+        pose = Pose(0.8 * number, 0.02)
+        frame = Frame(rig.photograph(pose), 2.0 * number)
+        alone = without.process_frame(frame)
+        mapped = with_odom.process_frame(replace(frame, odom=Pose(5, 5, 1).then(pose)))
+    assert (alone.sighting.motion.epoch, mapped.sighting.motion.epoch) == (4, 0)
+    assert alone.guidance.heading_std_rad > 3 * mapped.guidance.heading_std_rad
+
+
+@pytest.mark.parametrize("method", ["network", "exg"])
+def test_noisy_bare_soil_with_a_hard_shadow_after_a_good_row(method):
+    rig, stack = close_row(length_m=1.0, weeds_per_m2=0), pipeline(f"segment.method={method}")
+    rng, states = np.random.default_rng(0), []
+    for pose, image, time_s in along(rig, 3, 0.1):
+        result = stack.process(
+            cv2.add(image, rng.normal(0, 5, image.shape), dtype=cv2.CV_8U), time_s
+        )
+        states.append(result.guidance.state.value)
+        assert pose.x_m < 1.5 or (result.mask == WEED).mean() < 1e-4
+    assert states[0] == "tracking" and states[-1] == "row_end"
+    assert not result.belts and not len(result.weeds)
+
+
+def test_closed_rows_whose_leaves_overlap():
+    rig, stack = close_row(crop="cabbage", crop_diameter_m=0.42, plant_spacing_m=0.3), pipeline()
+    results = [stack.process(image, time_s) for _, image, time_s in along(rig, 3, left_m=0.04)]
+    assert all(result.guidance.valid for result in results[20:])
+    assert results[-1].guidance.lateral_error_m == pytest.approx(-0.04, abs=0.015)
+
+
+@pytest.mark.parametrize(("level", "cause"), [(3, "black"), (255, "white"), (120, "blank")])
+def test_a_useless_frame_invalidates_everything(photo, level, cause):
+    stack = pipeline()
+    assert stack.process(photo, 0).guidance.valid
+    result = stack.process(np.full_like(photo, level), 0.1)
+    assert not result.guidance.valid and cause in result.guidance.reason
+    assert result.weeding.state != "ok" and not len(result.weeds)
+    assert stack.process(photo, 0.2).guidance.valid
+
+
+def test_a_frozen_camera_is_noticed_while_odom_moves(photo):
+    stack = pipeline()
+    results = [stack.process_frame(Frame(photo, n / 10, odom=Pose(0.03 * n))) for n in range(4)]
+    assert results[0].guidance.valid and not results[-1].guidance.valid
+    assert "frozen" in results[-1].guidance.reason
+
+
+def test_grey_is_never_no_weeds(photo):
+    with pytest.raises(InputError, match="Colour is needed"):
+        pipeline().process(photo[..., 1], 0)
+    weeding = pipeline().process(photo[..., [1, 1, 1]], 0).weeding
+    assert weeding.state != "ok" and "Colour is needed" in weeding.reason
+
+
+def test_the_resolution_may_change_mid_stream(photo):
+    stack = pipeline()
+    first = stack.process(photo, 0).guidance
+    second = stack.process(cv2.resize(photo, (1280, 720)), 0.1).guidance
+    assert second.lateral_error_m == pytest.approx(first.lateral_error_m, abs=0.005)
+
+
+def test_a_second_lap_matches_the_first():
+    frames, stack = list(along(close_row(), 0.6)), pipeline()
+    laps = [[stack.process(image, t).to_record() for _, image, t in frames] for _ in range(2)]
+    assert laps[0] == laps[1]
+
+
+def test_targets_are_on_weeds_keep_their_ids_and_live_until_passed():
+    rig, stack = close_row(weeds_per_m2=25, weed_habit="broadleaf"), pipeline("weeds.keep_m=1")
+    places = {}
+    for pose, image, time_s in along(rig, 2.5):
+        weeds = stack.process(image, time_s).weeds
+        for number, point in zip(weeds.ids, weeds.points_odom_m, strict=True):
+            assert np.hypot(*(places.setdefault(number, point) - point)) < 0.04
+        assert weeds.points_base_m == pytest.approx(pose.from_parent(weeds.points_odom_m), abs=0.01)
+    assert -1 <= weeds.points_base_m[:, 0].min() < -0.8
+    clear = np.abs(np.abs(weeds.points_base_m[:, 1]) - 0.1) > 0.01
+    assert (weeds.in_row == (np.abs(weeds.points_base_m[:, 1]) < 0.1))[clear].all()
+    plants, _ = rig.field.within(np.array([-0.3, -0.6]), np.array([2.9, 0.6]))
+    stems = np.array([plant.stem_m for plant in plants if plant.kind == WEED])
+    apart = np.linalg.norm(np.array(list(places.values()))[:, None] - stems, axis=2)
+    assert np.mean(apart.min(1) < 0.03) > 0.9
+    assert len(set(apart.argmin(1))) > 0.88 * len(places) > 30
+
+
+def test_a_weed_in_the_corner_is_a_target_and_a_smaller_one_is_counted():
+    rig = close_row(weeds_per_m2=6, weed_habit="broadleaf")
+    weeds = [
+        p for p in rig.field.within(np.array([0, 0.2]), np.array([3, 0.4]))[0] if p.kind == WEED
+    ]
+    weed = next(plant for plant in weeds if 0.014 < plant.radius_m < 0.02)
+    image = rig.photograph(Pose(weed.stem_m[0] - 0.297, weed.stem_m[1] - 0.537))
+
+    def in_corner(result):
+        return (result.weeds_in_view()[1].max(1) < 20).sum()
+
+    usual, strict = pipeline().process(image, 0), pipeline("weeds.min_size_mm=50").process(image, 0)
+    assert (in_corner(usual), in_corner(strict)) == (1, 0)
+    assert strict.to_record()["weeds_dropped"]["under_min_size"] > usual.weeding.too_small
+
+
+def test_the_ignore_polygon_hides_a_green_hose():
+    rig = close_row(weeds_per_m2=0)
+    stack = pipeline("camera.ignore_polygon=0.6,0 1,0 1,1 0.6,1")
+    hose = close_row(weeds_per_m2=900).photograph(Pose(0, -0.3))[:, 390:]
+    for _, image, time_s in along(rig, 0.5):
+        image[:, 390:] = hose
+        result = stack.process(image, time_s)
+    assert not (result.weeds.points_base_m[:, 1] < -0.1).any() and not result.mask[:, 390:].any()
+    assert result.sighting.motion.pose.x_m == pytest.approx(0.45, abs=0.003)
+
+
+@pytest.mark.parametrize("method", ["network", "exg"])
+def test_crops_that_the_detector_misses_never_become_targets(method):
+    rig = Rig(Field(FieldPlan(4, missing_share=0, rows=1)), CAMERA)
+    stack, protected = pipeline(f"segment.method={method}"), 0
+    for pose, image, time_s in along(rig, 4, 0.08):
+        truth = rig.truth(pose)
+        seen = [
+            one.box_px
+            for one, plant in zip(truth.labels, truth.plants, strict=True)
+            if plant.kind == CROP and plant.id % 5
+        ]
+        boxes = Detections.from_boxes(np.array(seen), np.full(len(seen), CROP), np.ones(len(seen)))
+        result = stack.process_frame(Frame(image, time_s, detections=boxes))
+        columns, rows = result.weeds_in_view()[1].astype(int).T
+        deep = cv2.erode((truth.mask == CROP).astype(np.uint8), np.ones((5, 5), np.uint8))
+        assert not deep[rows, columns].any()
+        protected += np.count_nonzero((result.mask == PROTECTED) & (deep > 0))
+    assert len(result.weeds) > 30 and (protected > 10_000 or method == "network")
+
+
+def test_a_crop_that_is_never_recognised_stops_the_weeding(photo):
+    nothing = Detections.from_boxes(np.empty((0, 4)), np.empty(0), np.empty(0))
+    result = pipeline("segment.method=exg").process_frame(Frame(photo, 0, detections=nothing))
+    assert result.weeding.state == "unknown_crop" and "train" in result.weeding.reason
+    assert not (result.mask == WEED).any() and not len(result.weeds)

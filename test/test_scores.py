@@ -1,0 +1,70 @@
+"""The scores, on cases worked out by hand."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from weed_perception.classes import CROP, PROTECTED, WEED
+from weed_perception.detections import Detections
+from weed_perception.evaluation.belts import belt_angle_deg, reference_line, summarise_angles
+from weed_perception.evaluation.detection import score_detections
+from weed_perception.evaluation.masks import MaskScores
+from weed_perception.images import write_image
+from weed_perception.labels.photo import Label, LabelledPhoto
+
+LABELS = [
+    Label(CROP, (0, 0, 100, 100)),
+    Label(WEED, (200, 0, 240, 40)),
+    Label(WEED, (300, 0, 340, 40)),
+]
+
+
+def test_average_precision():
+    photo = LabelledPhoto(Path("a.jpg"), (400, 200), LABELS)
+    boxes = np.array([[0, 0, 100, 100], [0, 150, 40, 190], [200, 0, 240, 40]])
+    found = Detections.from_boxes(boxes, np.array([CROP, WEED, WEED]), np.array([0.9, 0.8, 0.7]))
+    scores = score_detections([photo], [found])
+    assert scores["crop"].ap50 == pytest.approx(1) and scores["weed"].ap50 == pytest.approx(
+        0.5 * 51 / 101
+    )
+    assert scores["weed"].summary(0.5)["F1"] == pytest.approx(0.5)
+    assert score_detections([photo], [found[np.empty(0, int)]])["crop"].ap50 == 0
+
+
+def test_mask_scores_from_outlines_and_from_masks(tmp_path):
+    mask, truth = np.zeros((2, 200, 400), np.uint8)
+    truth[:100, :100], truth[:40, 200:240], truth[:40, 300:340] = CROP, WEED, WEED
+    mask[:100, :100], mask[:10, :100], mask[:40, 200:240], mask[:40, 300:340] = (
+        CROP,
+        WEED,
+        WEED,
+        PROTECTED,
+    )
+    write_image(tmp_path / "mask.png", truth)
+    for path in (None, tmp_path / "mask.png"):
+        scores = MaskScores()
+        targets = np.array([[5, 5], [245, 20], [220, 20], [200, 150]])
+        scores.add(LabelledPhoto(Path("a.jpg"), (400, 200), LABELS, path), mask[::2, ::2], targets)
+        expected = {
+            "weeds hit": 0.5,
+            "crop as weed": 0.1,
+            "soil as weed": 0,
+            "targets on a weed": 0.5,
+            "targets on a crop": 0.25,
+        }
+        assert scores.summary().items() >= expected.items()
+    assert scores.summary()["mean IoU"] == pytest.approx((0.9 + 1600 / 4200) / 2)
+
+
+def test_belt_angles():
+    stems = [(1000, 100), (1040, 500), (1080, 900), (100, 500)]
+    photo = LabelledPhoto(
+        Path("a.jpg"), (2046, 1080), [Label(CROP, (0, 0, 1, 1), stem_px=stem) for stem in stems]
+    )
+    reference, upright = reference_line(photo), np.array([[1050, 1080], [1050, 0]])
+    angle = belt_angle_deg(reference, [upright - (900, 0), upright], photo.size)
+    assert angle == pytest.approx(math.degrees(math.atan(0.1)))
+    assert belt_angle_deg(reference, [upright + np.array([120, 0])], photo.size) is None
+    assert list(summarise_angles([1.0, 7.0, None, 4.0]).values()) == [0.75, 0.5, 4.0]

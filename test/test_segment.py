@@ -1,0 +1,85 @@
+"""The parts of segmentation that need no model."""
+
+import cv2
+import numpy as np
+import pytest
+from scenes import CAMERA
+
+from belt_guidance.pose import Pose
+from belt_guidance.types import Motion
+from weed_perception.classes import CROP, WEED
+from weed_perception.colour import even_brightness, excess_green
+from weed_perception.segment.exg import exg_mask
+from weed_perception.segment.from_boxes import LIKELY_WEED, SURE_CROP, maps_from_boxes
+from weed_perception.segment.patches import Patches
+from weed_perception.segment.targets import TargetMap, Weeds
+
+GREEN = (50, 150, 60)
+
+
+def soil():
+    noise = np.random.default_rng(0).normal((100, 110, 118), 4, (360, 640, 3))
+    return noise.astype(np.uint8)
+
+
+def test_excess_green_is_on_chromaticities():
+    assert excess_green(np.array([[[10, 60, 30], [20, 120, 60]]], np.uint8))[0] == pytest.approx(
+        0.8
+    )
+
+
+def test_evening_out_removes_a_slope_of_light_and_keeps_the_mean():
+    image = (soil() * np.linspace(0.6, 1.4, 640)[:, None]).astype(np.uint8)
+    even = even_brightness(image).max(2)
+    assert even[:, 40:100].mean() == pytest.approx(even[:, -100:-40].mean(), abs=2)
+    assert even.mean() == pytest.approx(image.max(2).mean(), abs=1)
+
+
+def test_the_published_method_takes_the_largest_contour_and_drops_specks():
+    image = soil()
+    for centre, radius in (((200, 180), 50), ((255, 125), 8), ((500, 100), 10), ((500, 300), 2)):
+        cv2.circle(image, centre, radius, GREEN, -1)
+    mask = exg_mask(image, np.array([[140, 110, 270, 240]]))
+    assert [mask[180, 200], mask[125, 255], mask[100, 500], mask[300, 500]] == [CROP, WEED, WEED, 0]
+
+
+def test_only_the_guard_keeps_bare_soil_bare():
+    no_boxes = np.empty((0, 4))
+    assert exg_mask(soil(), no_boxes, guarded=False).any() and not exg_mask(soil(), no_boxes).any()
+
+
+def test_boxes_alone_mend_the_published_failures():
+    image = soil()
+    cv2.circle(image, (200, 180), 60, GREEN, -1)
+    cv2.line(image, (200, 100), (200, 260), (150, 170, 180), 6)  # Straw splits the plant.
+    cv2.line(image, (160, 140), (130, 110), GREEN, 3)  # Grass touches it inside the box.
+    cv2.circle(image, (500, 100), 3, GREEN, -1)
+    maps = maps_from_boxes(image, np.array([[125.0, 105, 245, 245]]))  # It misses the right edge.
+    assert maps.crop[180, 170] == maps.crop[180, 230] == SURE_CROP
+    assert LIKELY_WEED < maps.crop[180, 255] < SURE_CROP
+    assert maps.vegetation[115, 135] and maps.crop[115, 135] == LIKELY_WEED
+    assert maps.vegetation[100, 500] and not maps.vegetation[300:].any()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_target_lies_on_its_plant_even_a_ring(seed):
+    mask, rng = np.zeros((120, 160), np.uint8), np.random.default_rng(seed)
+    for x, y, radius in rng.integers(3, (160, 120, 25), (6, 3)).tolist():
+        cv2.circle(mask, (x, y), radius, 255, 2)
+    patches = Patches.of(mask)
+    columns, rows = patches.hearts_px(cv2.blur(mask, (5, 5))).astype(int).T
+    assert mask[rows, columns].all() and patches.areas_px.sum() == np.count_nonzero(mask)
+
+
+def test_a_target_that_turns_out_to_be_crop_is_withdrawn():
+    targets = TargetMap()
+
+    def see(value, count):
+        weeds = Weeds(
+            np.zeros((count, 2)), np.full(count, 1e-4), np.full(count, 0.01), np.ones(count, bool)
+        )
+        mask = np.full((360, 640), value, np.uint8)
+        return targets.update(weeds, mask, CAMERA, Motion(0, Pose()), 2.0).ids.tolist()
+
+    assert see(WEED, 1) == see(WEED, 1) == [1]
+    assert see(CROP, 0) == see(WEED, 1) == []

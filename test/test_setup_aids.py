@@ -1,0 +1,112 @@
+import cv2
+import numpy as np
+import pytest
+from scenes import invoke
+
+from weed_perception import load_settings
+from weed_perception.camera import Camera
+from weed_perception.images import write_image
+from weed_perception.settings import CameraSettings
+from weed_perception.setup_aids.board import PIXELS_PER_MM, page_image
+
+SIZE = (1920, 1080)
+
+
+def photograph_board(path, mount, buckle_m=0.0, seed=0):
+    """Render the page on the ground, at double size for smooth edges, with blur and noise."""
+    width, height = 2 * SIZE[0], 2 * SIZE[1]
+    camera = Camera.from_settings(mount, (width, height))
+    corners = np.float32([[0, 0], [width, 0], [width, height], [0, height]])
+    to_ground = cv2.getPerspectiveTransform(
+        corners - 0.5, camera.to_ground(corners).astype(np.float32)
+    )
+    page = cv2.GaussianBlur(page_image(), (0, 0), 2)
+    if buckle_m:
+        columns, rows = np.meshgrid(
+            *(np.arange(side, dtype=np.float32) for side in page.shape[::-1])
+        )
+        page = cv2.remap(
+            page,
+            columns,
+            rows + buckle_m * 1000 * PIXELS_PER_MM * np.sin(columns / 300),
+            cv2.INTER_LINEAR,
+        )
+    scale, (middle_y, middle_x) = 1000 * PIXELS_PER_MM, (np.array(page.shape) - 1) / 2
+    to_page = np.array([[0, -scale, middle_x], [-scale, 0, middle_y], [0, 0, 1]]) @ to_ground
+    seen = cv2.warpPerspective(
+        page,
+        to_page,
+        (width, height),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderValue=90,
+    )
+    seen = cv2.GaussianBlur(cv2.resize(seen, SIZE, interpolation=cv2.INTER_AREA), (0, 0), 0.7)
+    noise = np.random.default_rng(seed).normal(25, 2, (*seen.shape, 3))
+    write_image(path, (seen[..., None] * 0.8 + noise).astype(np.uint8))
+    return path
+
+
+def worst_error_m(mount, settings_file):
+    true, fitted = (
+        Camera.from_settings(one, SIZE).footprint_m
+        for one in (mount, load_settings(settings_file).camera)
+    )
+    return np.hypot(*(true - fitted).T).max()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_calibrate_puts_the_whole_view_within_3_mm(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    tilts = rng.uniform(-10, 10, 3) * (seed > 0)
+    mount = CameraSettings(rng.uniform(0.55, 0.75), *rng.uniform(-0.03, 0.03, 2), *tilts)
+    photo = photograph_board(tmp_path / "board.jpg", mount, seed=seed)
+    ran = invoke("calibrate", photo, "--out", tmp_path / "mount.yaml")
+    assert ran.code == 0 and "mm at the image's corners" in ran.text
+    print(f"{worst_error_m(mount, tmp_path / 'mount.yaml') * 1000:.2f} mm")
+    assert worst_error_m(mount, tmp_path / "mount.yaml") < 0.003
+
+
+def test_a_measured_height_gives_the_field_of_view(tmp_path):
+    mount = CameraSettings(0.8, pitch_deg=6, yaw_deg=90, fov_deg=60)
+    photo = photograph_board(tmp_path / "board.jpg", mount)
+    assert invoke("calibrate", photo, "--out", tmp_path / "mount.yaml", "--height-m", 0.8).code == 0
+    assert load_settings(tmp_path / "mount.yaml").camera.fov_deg == pytest.approx(60, abs=0.2)
+    assert worst_error_m(mount, tmp_path / "mount.yaml") < 0.003
+
+
+def test_a_poor_fit_or_no_board_writes_nothing(tmp_path, photo):
+    write_image(tmp_path / "field.jpg", photo)
+    photograph_board(tmp_path / "buckled.jpg", CameraSettings(), buckle_m=0.002)
+    for name, cause in (("field.jpg", "not in the photo"), ("buckled.jpg", "fit is poor")):
+        ran = invoke("calibrate", tmp_path / name, "--out", tmp_path / "mount.yaml")
+        assert ran.code == 2 and cause in ran.text and not (tmp_path / "mount.yaml").exists()
+
+
+def test_the_board_prints_at_true_size(tmp_path):
+    assert invoke("calibrate", "--board", tmp_path / "board.pdf").code == 0
+    assert b"790.866" in (tmp_path / "board.pdf").read_bytes()  # 279 mm in points.
+
+
+@pytest.mark.parametrize(
+    ("spoil", "failing"),
+    [
+        (lambda image: image, set()),
+        (lambda image: cv2.GaussianBlur(image, (0, 0), 2.5), {"focus"}),
+        (lambda image: cv2.blur(image, (1, 11)), {"focus"}),
+        (lambda image: image // 5, {"exposure"}),
+        (lambda image: cv2.convertScaleAbs(image, alpha=3), {"exposure"}),
+    ],
+)
+def test_doctor_judges_focus_and_exposure(tmp_path, photo, spoil, failing):
+    from weed_perception.setup_aids.doctor import model_and_camera_checks
+    from weed_perception.sources.opening import open_recording
+
+    write_image(tmp_path / "a.png", spoil(photo))
+    checks = model_and_camera_checks(
+        load_settings(), lambda: open_recording(tmp_path, load_settings())
+    )
+    assert {check.name for check in checks if check.remedy} & {
+        "focus",
+        "exposure",
+        "camera",
+    } == failing

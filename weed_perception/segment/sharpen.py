@@ -1,0 +1,42 @@
+"""Sharpening the network's vegetation map by colour."""
+
+import cv2
+import numpy as np
+
+from weed_perception.arrays import Image, above
+from weed_perception.classes import WEED
+from weed_perception.detections import Detections, odds_level
+
+_GREENNESS = np.array([[-0.5, 1.0, -0.5, 100.0]], np.float32)  # The offset keeps it in a byte.
+_AROUND = np.ones((5, 5), np.uint8)
+_EDGE_SHARE = 0.35
+_MIN_CONTRAST = 12
+_WEED_SCORE, _WEED_SUPPORT = 0.15, odds_level(1.5) - odds_level(0)
+_SURE, _LIKELY, _POSSIBLE = odds_level(2.0), odds_level(0.0), odds_level(-1.2)
+
+
+def with_weed_boxes(levels: Image, found: Detections) -> Image:
+    """Raise the odds of vegetation where the detector sees a weed, however pale it is."""
+    support = np.zeros_like(levels)
+    boxes = found.boxes_px[(found.kinds == WEED) & (found.scores >= _WEED_SCORE)]
+    for x0, y0, x1, y1 in boxes.round().astype(int).tolist():
+        support[y0:y1, x0:x1] = _WEED_SUPPORT
+    return cv2.add(levels, support)
+
+
+def sharpened(levels: Image, supported: Image, image: Image) -> Image:
+    """Return 255 on vegetation, from the map as it is and `with_weed_boxes`.
+
+    Where the network hesitates, a leaf's edge is put where greenness has fallen most of the way
+    from the greenest pixel nearby to the soil's. That is relative, so it holds in shadow and under
+    a colour cast. Colour adds nothing where the network sees soil or straw, and leaves that are
+    not green stay as the network drew them.
+    """
+    green = cv2.transform(image, _GREENNESS)
+    soil = green[::8, ::8][levels[::8, ::8] < _POSSIBLE]
+    green = cv2.addWeighted(green, 1, green, 0, -float(soil.mean()) if len(soil) else -100.0)
+    greenest = cv2.dilate(green, _AROUND)
+    leafy = cv2.compare(green, cv2.convertScaleAbs(greenest, alpha=_EDGE_SHARE), cv2.CMP_GT)
+    by_colour = cv2.bitwise_and(leafy, above(levels, _POSSIBLE))
+    vegetation = cv2.copyTo(by_colour, above(greenest, _MIN_CONTRAST), above(supported, _LIKELY))
+    return cv2.bitwise_or(vegetation, above(levels, _SURE))
