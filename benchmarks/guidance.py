@@ -22,7 +22,6 @@ from weed_perception.camera import Camera
 from weed_perception.classes import CROP
 from weed_perception.grounding import ground_crops
 from weed_perception.observer import Observer
-from weed_perception.pipeline import fit_belts
 from weed_perception.sim.drive import SPEED_M_PER_S, driven, weaving_pose
 from weed_perception.sim.field import Field, FieldPlan
 from weed_perception.sim.rig import Rig
@@ -63,7 +62,7 @@ def drives(count: int = 24, metres: float = 12.0, first_seed: int = 5000) -> Non
             boxes = sighting.detections[sighting.detections.kinds == CROP]
             centres = replace(sighting, crops=ground_crops(boxes, None, sighting.camera, 0, False))
             for name, guide in guides.items():
-                guidance = fit_belts(guide, sighting if name == "map" else centres).guidance
+                guidance = (sighting if name == "map" else centres).guide(guide).guidance
                 if SPEED_M_PER_S * time_s >= 3:
                     for group in ("curved" if number % 2 else "straight", "all"):
                         errors[name, group].append(_errors(guidance, rig.guidance(pose)))

@@ -65,9 +65,9 @@ class Stack:
         return found
 
     def memory_mb(self) -> float:
-        """Return the resident memory of the command and all its nodes."""
+        """Return the resident memory of all its processes, with shared pages counted once."""
         everyone = [psutil.Process(self.process.pid), *self.nodes().values()]
-        return sum(process.memory_info().rss for process in everyone) / 1e6
+        return sum(process.memory_full_info().pss for process in everyone) / 1e6
 
 
 @contextmanager

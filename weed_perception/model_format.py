@@ -30,7 +30,7 @@ class ModelInfo(BaseModel):
     format: int = FORMAT_VERSION
     arch: str = "plantnet"
     # Frames keep their shape and are scaled to this width times this height in pixels.
-    input_size: tuple[int, int] = (640, 360)
+    input_size: tuple[int, int] = (672, 378)
     classes: tuple[str, ...] = Field(default=("crop", "weed"), min_length=1)
     equalise: bool = False  # The network sees images with their brightness evened out.
 

@@ -1,17 +1,14 @@
 """The first stage, and the only one that reads the full image: plants, maps and motion."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
 from belt_guidance.pose import Pose
-from belt_guidance.types import Motion, Plants
 from weed_perception.arrays import Image, above
 from weed_perception.calibration import configured_lens
 from weed_perception.camera import Camera
 from weed_perception.classes import CROP
-from weed_perception.detections import WEAK_SCORE, Detections, Maps, odds_level
+from weed_perception.detections import WEAK_SCORE, odds_level
 from weed_perception.detector import Detector
 from weed_perception.errors import InputError
 from weed_perception.frame import Frame
@@ -20,40 +17,9 @@ from weed_perception.ignore import ignored_pixels
 from weed_perception.images import check_size
 from weed_perception.odometry import Odometer, VisualOdometry
 from weed_perception.settings import Settings
+from weed_perception.sighting import Scene, Sighting
 
 _FROZEN_M = 0.04
-
-
-@dataclass(frozen=True)
-class Sighting:
-    """What one frame shows. Pixels and `camera` are those of the reduced image."""
-
-    stamp_ns: int
-    camera: Camera
-    full_size: tuple[int, int]
-    detections: Detections
-    crops: Plants  # The crops of at least WEAK_SCORE in order, then points along closed rows.
-    motion: Motion
-    fault: str  # Why the frame must not be acted on, if so.
-
-    @property
-    def zoom(self) -> np.ndarray:
-        """Full-size pixels per reduced pixel, in x and y."""
-        return np.divide(self.full_size, self.camera.size)
-
-    def listed(self, min_score: float) -> Detections:
-        """Return the detections that score that much, in the full image's pixels."""
-        found = self.detections[self.detections.scores >= min_score]
-        boxes = np.minimum(found.boxes_px * np.tile(self.zoom, 2), self.full_size * 2)
-        return Detections(boxes, found.kinds, found.scores, found.stems_px * self.zoom)
-
-
-@dataclass(frozen=True)
-class Scene:
-    """The pixels behind a sighting."""
-
-    image: Image
-    maps: Maps | None
 
 
 def _check_image(image: Image) -> None:

@@ -3,20 +3,12 @@
 import time
 
 from belt_guidance.guide import Guide
-from belt_guidance.types import Rows
 from weed_perception.arrays import Image
 from weed_perception.frame import Frame
-from weed_perception.observer import Observer, Sighting
+from weed_perception.observer import Observer
 from weed_perception.result import Result
 from weed_perception.segment.segmenter import Segmenter
 from weed_perception.settings import Settings
-
-
-def fit_belts(guide: Guide, sighting: Sighting) -> Rows:
-    """Give the guide one sighting."""
-    return guide.update(
-        sighting.crops, sighting.motion, sighting.camera.footprint_m, sighting.fault
-    )
 
 
 class Pipeline:
@@ -54,7 +46,7 @@ class Pipeline:
         started = time.perf_counter()
         sighting, scene = self.observer.observe(frame)
         observed = time.perf_counter()
-        rows = fit_belts(self._guide, sighting)
+        rows = sighting.guide(self._guide)
         fitted = time.perf_counter()
         weeding = self._segmenter.segment(sighting, scene, rows)
         timings_s = {

@@ -9,10 +9,10 @@ from belt_guidance.types import Belt, Guidance, Rows
 from weed_perception.arrays import Bools, Floats, Image, Ints
 from weed_perception.classes import CLASS_NAMES, CROP
 from weed_perception.detections import WEAK_SCORE, Detections
-from weed_perception.observer import Sighting
 from weed_perception.segment.segmenter import Weeding
 from weed_perception.segment.targets import Targets
 from weed_perception.settings import Settings
+from weed_perception.sighting import Sighting
 
 RECORD_VERSION = 1
 

@@ -8,7 +8,6 @@ from std_srvs.srv import Trigger
 
 from belt_guidance.guide import Guide
 from belt_guidance.types import Guidance, State
-from weed_perception.pipeline import fit_belts
 from weed_perception.ros.stage_node import ERROR, OK, PACKET_TYPE, WARN, StageNode
 from weed_perception.ros.watchdog import Watchdog
 from weed_perception.topics.markers import markers_message
@@ -74,7 +73,7 @@ class BeltNode(StageNode):
         started_s = time.monotonic()
         packet = unpack(message.data)
         assert packet.sighting is not None
-        rows = fit_belts(self._guide, packet.sighting)
+        rows = packet.sighting.guide(self._guide)
         packet.delays_s["belt fitter"] = time.monotonic() - started_s
         stale_reason = self._watchdog.check(packet)
         if stale_reason:

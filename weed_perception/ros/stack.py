@@ -8,7 +8,6 @@ from pathlib import Path
 import yaml
 
 from weed_perception.errors import InputError
-from weed_perception.observer import Observer
 from weed_perception.settings import Settings
 from weed_perception.settings_io import changes
 from weed_perception.sources.opening import open_source
@@ -40,8 +39,7 @@ def node_names(settings: Settings, page: bool) -> list[str]:
 
 
 def check_inputs(settings: Settings) -> None:
-    """Fail now, with one message, on what would make a node fail at every respawn."""
-    Observer(settings)
+    """Fail now, with one message, on a source or a recording folder that cannot work."""
     if "camera_node" in node_names(settings, page=False):
         open_source(settings)
     if settings.record.path and Path(settings.record.path).expanduser().exists():

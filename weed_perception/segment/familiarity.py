@@ -7,8 +7,8 @@ from belt_guidance.search import find_rows
 from belt_guidance.settings import BeltSettings
 from belt_guidance.types import Plants, Rows
 from weed_perception.arrays import Image
-from weed_perception.observer import Sighting
 from weed_perception.segment.targets import Targets
+from weed_perception.sighting import Sighting
 
 UNKNOWN_CROP = (
     "The model does not seem to know this crop, so nothing is marked as weed. Teach it with "

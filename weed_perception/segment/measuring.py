@@ -7,10 +7,10 @@ import numpy as np
 
 from belt_guidance.types import Belt
 from weed_perception.arrays import Bools, Floats, Image
-from weed_perception.observer import Sighting
 from weed_perception.segment.patches import Patches
 from weed_perception.segment.targets import Weeds
 from weed_perception.settings import WeedSettings
+from weed_perception.sighting import Sighting
 
 _PIECE_M = 0.08  # A mat of weeds gets one target for each square of this size that it covers.
 

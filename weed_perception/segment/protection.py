@@ -7,9 +7,9 @@ from belt_guidance.types import Belt, Plants, Rows
 from weed_perception.arrays import Bools, Floats, Image
 from weed_perception.classes import CROP
 from weed_perception.detections import WEAK_SCORE, odds_level
-from weed_perception.observer import Sighting
 from weed_perception.segment.measuring import Candidates, distance_to_belts_m
 from weed_perception.settings import Settings
+from weed_perception.sighting import Sighting
 
 # A pixel is weed only where the map's crop odds are below the bar that stands there.
 OPEN_BAR = odds_level(-0.8)

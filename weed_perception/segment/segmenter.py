@@ -10,7 +10,6 @@ from weed_perception.arrays import Image, above
 from weed_perception.classes import CROP, PROTECTED, SOIL, WEED
 from weed_perception.detections import Maps, odds_level
 from weed_perception.ignore import ignored_pixels
-from weed_perception.observer import Scene, Sighting
 from weed_perception.segment import protection
 from weed_perception.segment.exg import exg_mask
 from weed_perception.segment.familiarity import UNKNOWN_CROP, Familiarity
@@ -19,6 +18,7 @@ from weed_perception.segment.measuring import Candidates
 from weed_perception.segment.sharpen import sharpened, with_weed_boxes
 from weed_perception.segment.targets import TargetMap, Targets
 from weed_perception.settings import Settings
+from weed_perception.sighting import Scene, Sighting
 
 # A weed has at least this many pixels, and one of them at least this surely vegetation.
 _MIN_PATCH_PX, _MIN_PEAK = 4, odds_level(1.2)

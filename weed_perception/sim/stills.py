@@ -1,6 +1,7 @@
 """Unrelated photos of many different fields, for training."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -40,13 +41,35 @@ def _draw_plan(seed: int, view_m: float, rng: np.random.Generator) -> FieldPlan:
     )
 
 
+def _overrun(plan: FieldPlan, view_m: float, rng: np.random.Generator) -> FieldPlan:
+    """Return waxy or red cabbages that stand in strips of weed, which must not pass for a row."""
+    diameter = view_m / rng.uniform(7, 19)
+    return replace(
+        plan,
+        crop=str(rng.choice(["cabbage", "red_cabbage", "pak_choi"], p=(0.5, 0.38, 0.12))),
+        crop_diameter_m=diameter,
+        rows=15,
+        row_spacing_m=diameter * rng.uniform(2.2, 4),
+        plant_spacing_m=diameter * rng.uniform(1.4, 3.2),
+        weeds_per_m2=_log_uniform(rng, 3, 50),
+        weed_diameter_m=diameter * rng.uniform(0.2, 0.45),
+        weeds_in_rows=_log_uniform(rng, 15, 300),
+        straw_per_m2=_log_uniform(rng, 1, 60),
+        drip_tape=rng.random() < 0.5,
+    )
+
+
 def draw_still(seed: int) -> tuple[Image, Truth]:
     """Photograph a random field, mostly at the trolley's scale and sometimes from higher up."""
     rng = np.random.default_rng([seed, 4])
     view_m = rng.uniform(0.85, 1.4) if rng.random() < 0.62 else rng.uniform(1.4, 3.2)
+    overrun = rng.random() < 0.4
+    view_m = rng.uniform(1.6, 3.2) if overrun else view_m
+    plan = _draw_plan(seed, view_m, rng)
+    plan = _overrun(plan, view_m, rng) if overrun else plan
     m_per_px = view_m / _SIZE[0]
     corner = (int(rng.integers(-_SIZE[1], 0)), int(rng.integers(-_SIZE[0], 0)))
-    patch = Ground(Field(_draw_plan(seed, view_m, rng)), m_per_px).render(corner, _SIZE[::-1])
+    patch = Ground(Field(plan), m_per_px).render(corner, _SIZE[::-1])
     stems_m = np.array([plant.stem_m for plant in patch.plants]).reshape(-1, 2)
     # A patch's rows of plants run across it; the trolley sees them run up the image.
     truth = patch_truth(patch.owner.T, patch.plants, (stems_m / m_per_px - corner)[:, ::-1])

@@ -11,10 +11,10 @@ from weed_perception.arrays import Image
 from weed_perception.camera import Lens
 from weed_perception.classes import CLASS_NAMES
 from weed_perception.detections import Detections
-from weed_perception.observer import Sighting
 from weed_perception.segment.segmenter import Weeding
 from weed_perception.segment.targets import Targets
 from weed_perception.settings import Settings
+from weed_perception.sighting import Sighting
 
 Message = dict[str, Any]
 

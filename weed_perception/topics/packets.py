@@ -15,7 +15,7 @@ from belt_guidance.pose import Pose
 from belt_guidance.types import Belt, Guidance, Motion, Plants, Rows, State
 from weed_perception.camera import Camera, Lens, Mount
 from weed_perception.detections import Detections, Maps
-from weed_perception.observer import Scene, Sighting
+from weed_perception.sighting import Scene, Sighting
 
 SIGHTING_TOPIC = "perception/_sighting"
 SCENE_TOPIC = "perception/_scene"

@@ -14,6 +14,8 @@ def _colour_matrix(rng: np.random.Generator, strength: float) -> Floats:
     hue = cv2.Rodrigues(np.full(3, rng.normal(0, 0.2 * strength) / np.sqrt(3)))[0]
     saturation = np.exp(rng.normal(0, 0.35 * strength))
     cast = np.exp(rng.normal(0, 0.16 * strength, 3))
+    if rng.random() < 0.25 * strength**2:  # As from a lens with no infrared filter.
+        cast *= (rng.uniform(0.8, 1.25), rng.uniform(0.6, 0.85), 1.0)
     gain = cast / cast.mean() * np.exp(rng.normal(0, 0.12 + 0.12 * strength))
     matrix: Floats = np.diag(gain) @ (grey + saturation * (np.eye(3) - grey)) @ hue
     return matrix
@@ -32,7 +34,7 @@ def _cast_shadow(image: Image, rng: np.random.Generator) -> Image:
 
 def _blur(image: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.6:
-        return cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.4))
+        return cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.7))
     length = int(rng.choice([3, 3, 5]))  # The trolley moves during the exposure.
     return cv2.blur(image, (1, length) if rng.random() < 0.5 else (length, 1))
 
@@ -45,7 +47,7 @@ def relight(image: Image, rng: np.random.Generator) -> Image:
     image = cv2.transform(image, _colour_matrix(rng, strength).astype(np.float32))
     curve = 255 * _LEVELS ** np.exp(rng.normal(0, 0.22 * strength))
     image = cv2.LUT(image, curve.round().astype(np.uint8))
-    if rng.random() < 0.25 * strength + 0.05:
+    if rng.random() < 0.3 * strength + 0.05:
         image = _blur(image, rng)
     elif rng.random() < 0.15:
         image = cv2.addWeighted(image, 1.6, cv2.blur(image, (3, 3)), -0.6, 0)
