@@ -26,7 +26,7 @@ from weed_perception.settings import Settings
 from weed_perception.view.overlay import COLOURS, contact_sheet
 
 _ROW_HALF_WIDTH_M = 0.06
-_MAX_ASPECT = 1.9
+_MAX_ASPECT = 2.9
 _SHEET_PHOTOS = 30
 _ROUNDS = 3
 
@@ -104,14 +104,14 @@ def _label_view(view: _View, likeness: Floats, alike: Floats, usual: float, size
     fitting = (view.sizes_px > 0.4 * size_px) & (view.sizes_px < 2.2 * size_px) & view.shapely
     good = (
         fitting
-        & (alike > 0.62 * usual)
+        & (alike > 0.5 * usual)
         & ((view.in_row & (found.scores > 0.2)) | (found.scores > 0.5))
     )
     crops = np.empty((0, 4))
     for box in found.boxes_px[good]:  # Strongest first, so a plant's part or twin is dropped.
         if max(_covered(box[None], crops).max(), _covered(crops, box[None]).max(initial=0)) < 0.5:
             crops = np.vstack([crops, box])
-    maybe = found.boxes_px[~good & (alike > 0.4 * usual) & (view.sizes_px < 2.2 * size_px)]
+    maybe = found.boxes_px[~good & (alike > 0.3 * usual) & (view.sizes_px < 2.2 * size_px)]
     maybe = np.vstack([maybe, _lookalike_boxes(likeness, 0.6 * usual, size_px)])
     zoom = np.tile(np.divide(view.photo.size, likeness.shape[::-1]), 2)
     for boxes, doubtful in ((crops, False), (maybe[_covered(maybe, crops) < 0.4], True)):

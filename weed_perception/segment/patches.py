@@ -39,11 +39,10 @@ class Patches:
         """Repeat one value a patch for each of its pixels."""
         return np.repeat(values, self.areas_px)
 
-    def mean_of(self, image: Image) -> Floats:
-        """Return an image's mean over each patch."""
-        means: Floats = (
-            self.reduce(np.add, image.take(self.pixels).astype(np.int32)) / self.areas_px
-        )
+    def mean_of(self, image: Image, channel: int | None = None) -> Floats:
+        """Return the mean over each patch of a plain image, or of one channel of a colour one."""
+        values = image.take(self.pixels if channel is None else 3 * self.pixels + channel)
+        means: Floats = self.reduce(np.add, values.astype(np.int32)) / self.areas_px
         return means
 
     def boxes_px(self) -> Floats:

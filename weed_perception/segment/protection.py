@@ -19,6 +19,7 @@ _CLOSED = 0
 
 SURE_SCORE = 0.3
 _ROW_HALF_WIDTH_M = 0.1
+_BLUE_RATIO, _MIN_BLUE_M = 1.08, 0.012
 _BROAD_THICKNESS = 215
 _MIN_CROP_SHARE = 0.22  # A plant this share of the crop's usual size may be a stunted one.
 
@@ -82,8 +83,10 @@ def _empty_places_m(belt: Belt, crops: Plants) -> Floats:
     return belt.points_m(places)
 
 
-def suspects(candidates: Candidates, levels: Image, rows: Rows, settings: Settings) -> Bools:
-    """Tell which would-be weeds may be crops, by their size, their place and the map's doubt."""
+def suspects(
+    candidates: Candidates, image: Image, levels: Image, rows: Rows, settings: Settings
+) -> Bools:
+    """Tell which would-be weeds may be crops, by size, place, colour and the map's doubt."""
     points_m, widths_m, boxes = candidates.points_m, candidates.widths_m, candidates.boxes_px
     level = candidates.patches.mean_of(levels)
     unsure, doubtful = level >= NEAR_CROP_BAR, level >= _DOUBT_LEVEL
@@ -93,6 +96,9 @@ def suspects(candidates: Candidates, levels: Image, rows: Rows, settings: Settin
     broad = candidates.patches.mean_of(candidates.thickness) > _BROAD_THICKNESS
     large = widths_m >= settings.segment.max_weed_mm / 1000
     suspect: Bools = large & (doubtful | (maybe_in_row & (broad | unsure)))
+    # Weeds are green, whereas red and waxy cabbages have more blue.
+    blue, green = (candidates.patches.mean_of(image, channel) for channel in (0, 1))
+    suspect |= (blue > _BLUE_RATIO * green) & (widths_m > _MIN_BLUE_M)
     # What the image's edge cuts may be the tip of a crop's leaf.
     cut = (boxes[:, :2] == 0).any(1) | (boxes[:, 2:] == levels.shape[::-1]).any(1)
     suspect |= cut & (doubtful | (unsure & (in_row | broad)))

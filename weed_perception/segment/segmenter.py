@@ -94,7 +94,9 @@ class Segmenter:
         noise = (patches.areas_px < _MIN_PATCH_PX) | (peaks < _MIN_PEAK)
         values = np.where(noise, SOIL, WEED).astype(np.uint8)
         if settings.segment.protect:
-            values[protection.suspects(candidates, maps.crop, rows, settings)] = PROTECTED
+            values[protection.suspects(candidates, scene.image, maps.crop, rows, settings)] = (
+                PROTECTED
+            )
         mask.put(patches.pixels, patches.spread(values))
         weeds, too_small = candidates.weeds(values == WEED, sighting, rows.belts, settings.weeds)
         targets = self._targets.update(
