@@ -22,7 +22,7 @@ setup(
     name=NAME,
     version="0.1.0",
     description="Crop detections, weed masks and row guidance for a weeding trolley, on ROS 2",
-    long_description=Path("README.md").read_text(encoding="utf-8"),
+    long_description=Path(__file__).resolve().with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="Apache-2.0",
     python_requires=">=3.10",

@@ -15,13 +15,10 @@ from weed_perception.segment.exg import exg_mask
 from weed_perception.segment.familiarity import UNKNOWN_CROP, Familiarity
 from weed_perception.segment.from_boxes import DOUBT, LIKELY_WEED, SURE_CROP, maps_from_boxes
 from weed_perception.segment.measuring import Candidates
-from weed_perception.segment.sharpen import sharpened, with_weed_boxes
+from weed_perception.segment.sharpen import is_noise, sharpened, with_weed_boxes
 from weed_perception.segment.targets import TargetMap, Targets
 from weed_perception.settings import Settings
 from weed_perception.sighting import Scene, Sighting
-
-# A weed has at least this many pixels, and one of them at least this surely vegetation.
-_MIN_PATCH_PX, _MIN_PEAK = 4, odds_level(1.2)
 
 
 @dataclass(frozen=True)
@@ -90,8 +87,7 @@ class Segmenter:
 
         candidates = Candidates.of(weed, sighting)
         patches = candidates.patches
-        peaks = patches.reduce(np.maximum, maps.vegetation.take(patches.pixels))
-        noise = (patches.areas_px < _MIN_PATCH_PX) | (peaks < _MIN_PEAK)
+        noise = is_noise(patches, maps.vegetation, scene.image)
         values = np.where(noise, SOIL, WEED).astype(np.uint8)
         if settings.segment.protect:
             values[protection.suspects(candidates, scene.image, maps.crop, rows, settings)] = (

@@ -3,13 +3,15 @@
 import cv2
 import numpy as np
 
-from weed_perception.arrays import Image, above
+from weed_perception.arrays import Bools, Image, above
 from weed_perception.classes import WEED
 from weed_perception.detections import Detections, odds_level
+from weed_perception.segment.patches import Patches
 
 _GREENNESS = np.array([[-0.5, 1.0, -0.5, 100.0]], np.float32)  # The offset keeps it in a byte.
 _AROUND = np.ones((5, 5), np.uint8)
 _EDGE_SHARE = 0.35
+_MIN_PATCH_PX = 4
 _MIN_CONTRAST = 12
 _WEED_SCORE, _WEED_SUPPORT = 0.15, odds_level(1.5) - odds_level(0)
 _SURE, _LIKELY, _POSSIBLE = odds_level(2.0), odds_level(0.0), odds_level(-1.2)
@@ -40,3 +42,15 @@ def sharpened(levels: Image, supported: Image, image: Image) -> Image:
     by_colour = cv2.bitwise_and(leafy, above(levels, _POSSIBLE))
     vegetation = cv2.copyTo(by_colour, above(greenest, _MIN_CONTRAST), above(supported, _LIKELY))
     return cv2.bitwise_or(vegetation, above(levels, _SURE))
+
+
+def is_noise(patches: Patches, levels: Image, image: Image) -> Bools:
+    """Tell which patches are too small or too faint to be a plant.
+
+    Stones and straw can look green beside red soil, but have no more green than red. The less a
+    patch has, the surer the network must be of its best pixel.
+    """
+    green, red = (patches.mean_of(image, channel) for channel in (1, 2))
+    needed = np.interp(green - red, (0, 10), (odds_level(4.8), odds_level(1.2)))
+    faint: Bools = patches.reduce(np.maximum, levels.take(patches.pixels)) < needed
+    return faint | (patches.areas_px < _MIN_PATCH_PX)
