@@ -91,6 +91,7 @@ def _sorting_odds(counts: list[float], strays: float) -> float:
     priors = [_ROW_PRIOR] * len(counts) + [_STRAY_PRIOR]
     parts = zip([*counts, strays], priors, strict=True)
     odds = sum(math.lgamma(count + prior) - math.lgamma(prior) for count, prior in parts)
+    odds += math.lgamma(len(counts) + 1)  # The rows could have been found in any order.
     return odds + math.lgamma(sum(priors)) - math.lgamma(sum(priors) + sum(counts) + strays)
 
 
@@ -115,7 +116,7 @@ def find_rows(plants: Plants, settings: BeltSettings, view_m: Array) -> Found:
         if on_line.sum() < 2:
             continue
         heading = belts[0].heading_rad if belts else 0.0
-        spread = _FAN_SPREAD_RAD if belts else _HEADING_SPREAD_RAD
+        spread = _FAN_SPREAD_RAD / 2 if belts else _HEADING_SPREAD_RAD
         odds = _evidence(plants[on_line], heading, spread, settings.planting_error_m, width_m)
         if odds > 0:
             members[on_line] = len(belts)

@@ -51,7 +51,7 @@ def test_a_stall_and_bad_frames_make_it_stale_and_it_recovers(harness, listener,
         assert "step 1280" in reported("detector", "does not fit")
         driver.make = lambda head, image: image_message(head, image[..., 1])
         reported("detector", "Colour is needed")
-        assert listener.wait("perception/state").data == "stale"
+        listener.wait("perception/state", state_is("stale"))
         recovers()
 
         driver.shift_s = 1000 - time.time()  # Time since boot.

@@ -15,6 +15,8 @@ from weed_perception.sighting import Sighting
 OPEN_BAR = odds_level(-0.8)
 NEAR_CROP_BAR = odds_level(-3.0)
 _DOUBT_LEVEL = odds_level(-1.8)
+_CERTAIN_LEVEL = odds_level(-4.5)
+_KNOWN_SCORE = 0.5
 _CLOSED = 0
 
 SURE_SCORE = 0.3
@@ -95,6 +97,9 @@ def suspects(
     # Small weeds that have grown together cover much ground too, but in thin leaves.
     broad = candidates.patches.mean_of(candidates.thickness) > _BROAD_THICKNESS
     large = widths_m >= settings.segment.max_weed_mm / 1000
+    crops = rows.crops[rows.crops.scores >= SURE_SCORE]
+    if (crops.scores > _KNOWN_SCORE).any():  # A model that knows the crop may be believed.
+        large &= level >= _CERTAIN_LEVEL
     suspect: Bools = large & (doubtful | (maybe_in_row & (broad | unsure)))
     # Weeds are green, whereas red and waxy cabbages have more blue.
     blue, green = (candidates.patches.mean_of(image, channel) for channel in (0, 1))
@@ -102,7 +107,6 @@ def suspects(
     # What the image's edge cuts may be the tip of a crop's leaf.
     cut = (boxes[:, :2] == 0).any(1) | (boxes[:, 2:] == levels.shape[::-1]).any(1)
     suspect |= cut & (doubtful | (unsure & (in_row | broad)))
-    crops = rows.crops[rows.crops.scores >= SURE_SCORE]
     if len(crops):
         usual_m = 2 * np.sort(crops.radii_m)[len(crops) // 2]
         sizeable = in_row & (widths_m > _MIN_CROP_SHARE * usual_m)
