@@ -21,6 +21,10 @@ def pipeline(*pairs, **options):
     return Pipeline(load_settings(None, pairs), **options)
 
 
+def resized(mask):
+    return cv2.resize(mask, CAMERA.size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
 def along(rig, end_m, step_m=0.05, left_m=0.0):
     for number, x in enumerate(np.arange(0, end_m, step_m)):
         pose = rig.field.pose_at(x, left_m)
@@ -88,7 +92,8 @@ def test_noisy_bare_soil_with_a_hard_shadow_after_a_good_row(method):
             cv2.add(image, rng.normal(0, 5, image.shape), dtype=cv2.CV_8U), time_s
         )
         states.append(result.guidance.state.value)
-        assert pose.x_m < 1.5 or (result.mask == WEED).mean() < 1e-4
+        if pose.x_m > 1.5:  # A greenish stone may flicker in the mask; it must not become a target.
+            assert (result.mask == WEED).mean() < 5e-4 and not len(result.weeds)
     assert states[0] == "tracking" and states[-1] == "row_end"
     assert not result.belts and not len(result.weeds)
 
@@ -97,7 +102,9 @@ def test_closed_rows_whose_leaves_overlap():
     rig, stack = close_row(crop="cabbage", crop_diameter_m=0.42, plant_spacing_m=0.3), pipeline()
     results = [stack.process(image, time_s) for _, image, time_s in along(rig, 3, left_m=0.04)]
     assert all(result.guidance.valid for result in results[20:])
-    assert results[-1].guidance.lateral_error_m == pytest.approx(-0.04, abs=0.015)
+    misses = np.abs([result.guidance.lateral_error_m + 0.04 for result in results[20:]])
+    assert misses.mean() < 0.025  # The stems of such large plants are hidden.
+    assert np.mean(misses < [2 * result.guidance.lateral_std_m for result in results[20:]]) > 0.85
 
 
 @pytest.mark.parametrize(("level", "cause"), [(3, "black"), (255, "white"), (120, "blank")])
@@ -178,7 +185,10 @@ def test_the_ignore_polygon_hides_a_green_hose():
     for _, image, time_s in along(rig, 0.5):
         image[:, 390:] = hose
         result = stack.process(image, time_s)
-    assert not (result.weeds.points_base_m[:, 1] < -0.1).any() and not result.mask[:, 390:].any()
+    assert (
+        not (result.weeds.points_base_m[:, 1] < -0.1).any()
+        and not resized(result.mask)[:, 390:].any()
+    )
     assert result.sighting.motion.pose.x_m == pytest.approx(0.45, abs=0.003)
 
 
@@ -198,7 +208,7 @@ def test_crops_that_the_detector_misses_never_become_targets(method):
         columns, rows = result.weeds_in_view()[1].astype(int).T
         deep = cv2.erode((truth.mask == CROP).astype(np.uint8), np.ones((5, 5), np.uint8))
         assert not deep[rows, columns].any()
-        protected += np.count_nonzero((result.mask == PROTECTED) & (deep > 0))
+        protected += np.count_nonzero((resized(result.mask) == PROTECTED) & (deep > 0))
     assert len(result.weeds) > 30 and (protected > 10_000 or method == "network")
 
 

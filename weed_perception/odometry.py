@@ -121,13 +121,16 @@ class VisualOdometry:
         inliers = agreed.ravel() > 0
         return _rigid(before_m[inliers], after_m[inliers])
 
-    def _step(self, key: _KeyFrame, texture: Image, guess_px: Floats) -> Pose | None:
+    def _step(
+        self, key: _KeyFrame, texture: Image, guess_px: Floats, still_share: float
+    ) -> Pose | None:
+        """Measure the step from the key frame. Standing still needs that share of the patches."""
         before, after = self._flow(key, texture, guess_px)
         # Wheels and the trolley's shadow stand still in the image, so whatever moves is the ground.
         moved = np.hypot(*(before - after).T) > self._camera.centre_m_per_px
         needed = max(_MIN_POINTS, 0.2 * len(before))
         step = self._consensus(before[moved], after[moved], needed)
-        return step or self._consensus(before, after, max(needed, 0.3 * len(key.points_px)))
+        return step or self._consensus(before, after, max(needed, still_share * len(key.points_px)))
 
     def _search_px(self, key: _KeyFrame, texture: Image) -> Floats:
         """Guess where the patches went, by any shift or turn, for when the speed is not known."""
@@ -159,10 +162,11 @@ class VisualOdometry:
         texture, key = _texture(image), self._key
         step = None
         if key is not None:
-            if sure:
+            if sure:  # If only some patches stand still, the soil may have outrun the guess.
                 expected_m = key.pose.step_to(guess).from_parent(key.points_m)
-                step = self._step(key, texture, self._camera.to_pixels(expected_m, key.height_m))
-            step = step or self._step(key, texture, self._search_px(key, texture))
+                expected_px = self._camera.to_pixels(expected_m, key.height_m)
+                step = self._step(key, texture, expected_px, still_share=0.7)
+            step = step or self._step(key, texture, self._search_px(key, texture), still_share=0.4)
         pose = key.pose.then(step) if key and step else None
         travel_px = step.distance_m / self._camera.centre_m_per_px / 2 if step else math.inf
         if step is None or travel_px > _KEY_FRAME_PX or abs(step.yaw_rad) > 0.04:
