@@ -87,13 +87,13 @@ def test_odom_is_used_and_photos_far_apart_are_fitted_alone():
 def test_noisy_bare_soil_with_a_hard_shadow_after_a_good_row(method):
     rig, stack = close_row(length_m=1.0, weeds_per_m2=0), pipeline(f"segment.method={method}")
     rng, states = np.random.default_rng(0), []
-    for pose, image, time_s in along(rig, 3, 0.1):
+    for _, image, time_s in along(rig, 3, 0.1):
         result = stack.process(
             cv2.add(image, rng.normal(0, 5, image.shape), dtype=cv2.CV_8U), time_s
         )
         states.append(result.guidance.state.value)
-        if pose.x_m > 1.5:  # A greenish stone may flicker in the mask; it must not become a target.
-            assert (result.mask == WEED).mean() < 5e-4 and not len(result.weeds)
+        # A greenish stone may flicker in the mask; it must not become a target.
+        assert (result.mask == WEED).mean() < 5e-4 and not len(result.weeds)
     assert states[0] == "tracking" and states[-1] == "row_end"
     assert not result.belts and not len(result.weeds)
 

@@ -28,6 +28,7 @@ def test_a_run_matches_the_simulated_truth(drive, stored):
         assert last["guidance"][name] == pytest.approx(truth[name], abs=0.025)
     assert {one["class"] for one in last["detections"]} == {"crop", "weed"}
     mask = cv2.imread(str(stored / "masks" / f"{last['name']}.png"), cv2.IMREAD_UNCHANGED)
+    mask = cv2.resize(mask, (640, 360), interpolation=cv2.INTER_NEAREST_EXACT)
     assert np.mean([mask[y, x] == 2 for x, y in (weed["px"] for weed in last["weeds"])]) > 0.8
     assert cv2.VideoCapture(str(stored / "overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(lines)
     with (stored / "plants.csv").open(encoding="utf-8-sig") as file:

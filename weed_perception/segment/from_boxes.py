@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from weed_perception.arrays import Floats, Image
+from weed_perception.arrays import Floats, Image, above
+from weed_perception.classes import CROP, SOIL
 from weed_perception.colour import green_above_soil
 from weed_perception.detections import Maps, odds_level
 
@@ -21,10 +22,14 @@ def colour_vegetation(image: Image) -> Image:
     return vegetation
 
 
+def _grown(box_px: Floats, share: float) -> list[int]:
+    margin = share * (box_px[2:] - box_px[:2]).max()
+    return [int(edge) for edge in np.maximum(box_px + np.array([-1, -1, 1, 1]) * margin, 0)]
+
+
 def _mark_plant(vegetation: Image, crop: Image, box_px: Floats) -> None:
     """Mark one box's plant as crop, and whatever might also be part of it as doubtful."""
-    margin = 0.35 * (box_px[2:] - box_px[:2]).max()
-    left, top, right, bottom = np.maximum(box_px + np.array([-1, -1, 1, 1]) * margin, 0).astype(int)
+    left, top, right, bottom = _grown(box_px, 0.35)
     near, levels = vegetation[top:bottom, left:right], crop[top:bottom, left:right]
     x0, y0, x1, y1 = np.maximum(box_px.round().astype(int) - (left, top, left, top), 0)
     inside = np.zeros(near.shape, bool)
@@ -56,3 +61,12 @@ def maps_from_boxes(image: Image, crop_boxes_px: Floats) -> Maps:
     for box in crop_boxes_px:
         _mark_plant(vegetation, crop, box)
     return Maps(vegetation, crop)
+
+
+def maps_from_mask(mask: Image, crop_boxes_px: Floats) -> Maps:
+    """Return a finished mask as maps. Weed just outside a box is doubtful: boxes clip leaves."""
+    crop = np.full_like(mask, LIKELY_WEED)
+    for left, top, right, bottom in (_grown(box, 0.2) for box in crop_boxes_px):
+        crop[top:bottom, left:right] = DOUBT
+    crop[mask == CROP] = SURE_CROP
+    return Maps(above(mask, SOIL), crop)

@@ -13,7 +13,7 @@ from weed_perception.ignore import ignored_pixels
 from weed_perception.segment import protection
 from weed_perception.segment.exg import exg_mask
 from weed_perception.segment.familiarity import UNKNOWN_CROP, Familiarity
-from weed_perception.segment.from_boxes import DOUBT, LIKELY_WEED, SURE_CROP, maps_from_boxes
+from weed_perception.segment.from_boxes import maps_from_boxes, maps_from_mask
 from weed_perception.segment.measuring import Candidates
 from weed_perception.segment.sharpen import is_noise, sharpened, with_weed_boxes
 from weed_perception.segment.targets import TargetMap, Targets
@@ -55,9 +55,8 @@ class Segmenter:
         found, size = sighting.detections, sighting.camera.size
         boxes = found.boxes_px[(found.kinds == CROP) & (found.scores >= protection.SURE_SCORE)]
         if self.settings.segment.method == "exg":
-            mask = exg_mask(scene.image, boxes)
-            vegetation = above(mask, SOIL)
-            maps = Maps(vegetation, np.array([DOUBT, SURE_CROP, LIKELY_WEED], np.uint8)[mask])
+            maps = maps_from_mask(exg_mask(scene.image, boxes), boxes)
+            vegetation = maps.vegetation
         elif scene.maps:
             levels = with_weed_boxes(scene.maps.vegetation, found)
             vegetation = sharpened(scene.maps.vegetation, levels, scene.image)
