@@ -7,6 +7,7 @@ from geometry_msgs.msg import Twist
 from nav_msgs.msg import Path
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
+from rclpy.time import Time
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 
@@ -31,7 +32,9 @@ class FollowerNode(Node):  # type: ignore[misc]
 
     def _on_line(self, line: Any) -> None:
         points = [(pose.pose.position.x, pose.pose.position.y) for pose in line.poses]
-        self._follower.on_line(points, time.monotonic())
+        # A message can be held up on its way, so the line is as old as its image.
+        age = self.get_clock().now() - Time.from_msg(line.header.stamp)
+        self._follower.on_line(points, time.monotonic() - max(age.nanoseconds / 1e9, 0))
 
     def _arm(self, _: Any, response: Any) -> Any:
         self._follower.armed = response.success = True

@@ -46,7 +46,7 @@ def _nodes(context: Any) -> list[Any]:
             package="weed_perception",
             executable=name,
             namespace=given["namespace"] or None,
-            parameters=[parameters] if name != "follower_node" else [],
+            parameters=[parameters],
             additional_env=stack.environment(settings, context.environment),
             respawn=True,
             respawn_delay=stack.RESPAWN_DELAY_S,

@@ -25,7 +25,9 @@ def exg_vegetation(image: Image, guarded: bool = True) -> Image:
         low, middle = np.percentile(green[::4, ::4], (16, 50))
         if middle > threshold:  # Vegetation fills the image, so the median is not the soil's.
             low = middle = np.percentile(green[::4, ::4], 5)
-        threshold = max(threshold, float(middle + max(_GUARD_LEVELS, 5 * (middle - low))))
+        clearance = float(max(_GUARD_LEVELS, 5 * (middle - low)))
+        if threshold < middle + clearance:  # Otsu found no plants, so only plain green counts.
+            threshold = float(middle) + 2 * clearance
     return cv2.morphologyEx(above(green, threshold), cv2.MORPH_CLOSE, _CLOSING)
 
 
