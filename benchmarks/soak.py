@@ -49,8 +49,12 @@ def _recovery_s(listener: Listener) -> float:
     return time.time() - started
 
 
-def main(minutes: float = 30.0, calm_s: float = 8.0) -> None:
-    """Cycle through the faults at least once, with a calm spell after each."""
+def main(minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0) -> None:
+    """Cycle through the faults at least once, with a calm spell after each.
+
+    Age is measured when this subscriber reads a message, which a busy machine can delay, so a few
+    old ones may be `tolerated`. A broken watchdog lets dozens through in one round.
+    """
     frames, ages, recoveries, memory = to_and_fro((960, 540)), [], defaultdict(list), []
     with tempfile.TemporaryDirectory() as folder, closing(Listener()) as listener:
         listener.listen("belt/error", also=lambda message: ages.append(age_s(message)))
@@ -83,7 +87,7 @@ def main(minutes: float = 30.0, calm_s: float = 8.0) -> None:
     old = sum(not 0 <= age <= STALE_S for age in ages)
     print(f"{len(ages)} guidance messages; the oldest frame {max(ages):.3f} s; {old} too old")
     print(f"memory after the first round {memory[0]:.0f} MB, after the last {memory[-1]:.0f} MB")
-    raise typer.Exit(int(old > 0))
+    raise typer.Exit(int(old > tolerated))
 
 
 if __name__ == "__main__":
