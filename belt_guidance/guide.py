@@ -21,6 +21,7 @@ _SEARCH_M = 3.5
 _ESTABLISHED_PLANTS = 6  # With fewer, a row is searched for afresh in every frame.
 _MAX_LATERAL_STD_M = 0.1
 _MAX_HEADING_STD_RAD = math.radians(8)
+_ROW_ENDED = "The row has ended. Drive to the next one."
 _NO_ROW = "No crop row is in view. Drive along one; if it is there, check the model with `doctor`."
 
 
@@ -173,7 +174,7 @@ class Guide:
         needed = -3.0 if following else min(0.5 + 2 * math.log1p(self._searched_m**2), 9.0)
         if not found.belts or found.evidence < needed:
             ended = self._idle is State.ROW_END
-            return [], "The row has ended. Drive to the next one." if ended else _NO_ROW
+            return [], _ROW_ENDED if ended else _NO_ROW
         planting = fit_found(crops, found, self._mapped_m < 0.3, self.belt_settings)
         belts = planting.belts()
         lone = crops.points_m[found.members < 0]
@@ -200,7 +201,7 @@ class Guide:
         glimpsed = (np.abs(line.left_of_m(seen.points_m)) < 0.1).any()
         reach_m = self.settings.coast_m * (_GLIMPSE_FACTOR if glimpsed else 1)
         if not in_view.any() and max(-x.max(), x.min()) > reach_m:
-            return Guidance(State.ROW_END, "The row has ended. Drive to the next one.")
+            return Guidance(State.ROW_END, _ROW_ENDED)
         if covariance[0, 0] > _MAX_LATERAL_STD_M**2 or covariance[1, 1] > _MAX_HEADING_STD_RAD**2:
             return Guidance(
                 State.LOST, "Too few plants were seen to steer on. Drive along the row."

@@ -36,14 +36,20 @@ def _trust(misses_m: Array, variances: Array) -> Array:
     return trust
 
 
+def _score_trust(scores: Array) -> Array:
+    """Full for a confident detection, and in proportion to the score below that."""
+    trust: Array = np.minimum(scores / 0.6, 1)
+    return trust
+
+
 def fit_found(plants: Plants, found: Found, single_frame: bool, settings: BeltSettings) -> Planting:
     """Fit the rows that a search found."""
     inside = found.members >= 0
     frame = Pose(yaw_rad=found.belts[0].heading_rad)
     fan = _FANNED_RAD if single_frame else _PARALLEL_RAD
     scatter = settings.planting_error_m
+    trust = _score_trust(plants.scores[inside])
     for _ in range(2):  # The second pass states its uncertainty with the scatter that was measured.
-        trust = np.minimum(plants.scores[inside] / 0.6, 1)
         fit = fit_rows(plants[inside], found.members[inside], trust, frame, scatter, fan, settings)
         scatter = fit.scatter_m
     return Planting(plants, found.members, fit)
@@ -90,7 +96,7 @@ def refit(
     fit = fit_rows(
         plants[inside],
         members[inside],
-        trust[inside] * np.minimum(plants.scores[inside] / 0.6, 1),
+        trust[inside] * _score_trust(plants.scores[inside]),
         Pose(yaw_rad=heading),
         last.scatter_m,
         _PARALLEL_RAD,
