@@ -54,7 +54,7 @@ def label(
 
 
 def _need_torch() -> None:
-    if not all(map(importlib.util.find_spec, ("torch", "onnx"))):
+    if not importlib.util.find_spec("torch"):
         raise InputError('Training needs PyTorch. Run `pip install ".[train]"`.')
 
 
@@ -99,6 +99,12 @@ def train(
     share: Annotated[
         list[float] | None, typer.Option(help="How often to draw from each DATA; else by size.")
     ] = None,
+    simulated: Annotated[
+        float, typer.Option(min=0, max=0.9, help="The share of simulated fields to mix in.")
+    ] = 0.0,
+    batch: Annotated[
+        int | None, typer.Option(min=2, max=512, help="Windows a step; else 8, or 32 on a GPU.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds weights and augmentation.")] = 0,
 ) -> None:
     """Teach a model your crop, from boxes or outlines. Writes model.onnx.
@@ -110,9 +116,8 @@ def train(
     from weed_perception.cli.terminal import output, print_scores
     from weed_perception.training.workflow import TrainingJob
 
-    if scores := _train(
-        TrainingJob(data, out, val, start, arch, minutes, resume, share, seed), started_s
-    ):
+    job = TrainingJob(data, out, val, start, arch, minutes, resume, share, seed, simulated, batch)
+    if scores := _train(job, started_s):
         print_scores({"model": scores})
         output.print(f"Look at {out / 'samples.jpg'}, then use --model {out / 'model.onnx'}")
 

@@ -1,7 +1,7 @@
 """The layout of a field: where its rows run and what stands where. It has no bounds."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -38,7 +38,11 @@ class FieldPlan:
     weed_diameter_m: float = 0.03
     weed_habit: str | None = None
     weeds_in_rows: float = 0.0  # Extra weeds along the rows, where the water is, per metre.
+    weeds_in_mats: float = 0.0  # Extra weeds in dense patches, per square metre.
+    dull_weeds: bool = False  # One species is grey or purple.
     straw_per_m2: float = 25.0
+    clods_per_m2: float = 0.0
+    harsh_sun: bool = False
     drip_tape: bool = False
 
 
@@ -67,6 +71,8 @@ class Field:
         rng = self._random(0)
         self._variety = species.draw_variety(plan.crop, rng)
         self._weed_species = [species.draw_weed_species(rng, plan.weed_habit) for _ in range(4)]
+        if plan.dull_weeds:
+            self._weed_species[0] = replace(self._weed_species[0], colour=species.dull_colour(rng))
         hue = rng.uniform(12, 40) if rng.random() < 0.75 else rng.uniform(-15, 15)
         self.soil_colour = species.bgr(hue, rng.uniform(0.1, 0.52), rng.uniform(0.3, 0.62))
         self._stones_per_m2 = rng.choice([30, 300, 1500, 3000])
@@ -136,6 +142,10 @@ class Field:
         plan = self.plan
         count = rng.poisson(plan.weeds_per_m2 * CELL_M**2 * rng.gamma(4, 0.25))
         points = corner + rng.uniform(0, CELL_M, (count, 2))
+        if plan.weeds_in_mats and rng.random() < 0.4:
+            count = rng.poisson(plan.weeds_in_mats * CELL_M**2 / 0.4)
+            mat = rng.normal(rng.uniform(0.12, CELL_M - 0.12, 2), (0.09, 0.05), (count, 2))
+            points = np.vstack([points, corner + mat.clip(0, CELL_M)])
         if not plan.weeds_in_rows or not plan.rows:
             return points
         count = rng.poisson(plan.weeds_in_rows * plan.rows * 2 * CELL_M * rng.gamma(3, 1 / 3))
@@ -165,6 +175,9 @@ class Field:
                 species.straw(rng.poisson(plan.straw_per_m2 * area), rng),
             ]
         )
+        if plan.clods_per_m2:
+            clods = species.stones(int(plan.clods_per_m2 * area), 0.04, self.soil_colour, rng)
+            litter = np.concatenate([litter, clods])
         return weeds, _placed(litter, corner + rng.uniform(0, CELL_M, (len(litter), 2)))
 
     def _drip_tape(self, centre_m: Floats, reach_m: float) -> Blades:

@@ -43,6 +43,8 @@ class Ground:
         self._toward_sun = np.array([np.cos(azimuth), np.sin(azimuth)])
         self._sun_slope = float(np.tan(elevation))
         self._sunshine = rng.uniform(0.15, 0.8)
+        if field.plan.harsh_sun:
+            self._sun_slope, self._sunshine = self._sun_slope / 1.6, 0.75 + self._sunshine / 4
         self._roughness = rng.uniform(0.25, 1.2)
         self._dampness = rng.uniform(0.03, 0.16)
         self._origins = rng.uniform(0, _NOISE_PX, (3, 2))

@@ -132,6 +132,13 @@ def draw_weed_species(rng: Random, habit: str | None = None) -> WeedSpecies:
     )
 
 
+def dull_colour(rng: Random) -> Floats:
+    """Return the colour of a hairy grey weed, or of a purplish one such as purslane."""
+    if rng.random() < 0.6:
+        return bgr(rng.uniform(70, 150), rng.uniform(0.12, 0.28), rng.uniform(0.5, 0.72))
+    return bgr(rng.uniform(-20, 60), rng.uniform(0.18, 0.35), rng.uniform(0.35, 0.55))
+
+
 def _grass(species: WeedSpecies, radius_m: float, rng: Random) -> Blades:
     count = int(rng.integers(2, 5) + 110 * radius_m)
     return make_blades(

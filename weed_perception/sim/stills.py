@@ -21,9 +21,11 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 def _draw_plan(seed: int, view_m: float, rng: np.random.Generator) -> FieldPlan:
     diameter = _log_uniform(rng, max(0.065, view_m / 17), min(0.5, view_m / 2.3))
+    if rng.random() < 0.1:  # Seedlings, sown where they stand.
+        diameter = view_m / rng.uniform(17, 30)
     weed_diameter = min(_log_uniform(rng, 0.018, 0.07) * math.sqrt(view_m), diameter * 0.5)
     crowding = (0.03 / max(weed_diameter, 0.03)) ** 1.5 / view_m
-    spacing = max(diameter * rng.uniform(0.85, 1.5), rng.uniform(0.14, 0.5))
+    spacing = max(diameter * rng.uniform(0.85, 1.5), min(rng.uniform(0.14, 0.5), 5 * diameter))
     return FieldPlan(
         seed=seed,
         crop=str(rng.choice(list(_CROPS), p=list(_CROPS.values()))),
@@ -36,7 +38,11 @@ def _draw_plan(seed: int, view_m: float, rng: np.random.Generator) -> FieldPlan:
         weeds_per_m2=_log_uniform(rng, 15, 400) * crowding,
         weed_diameter_m=weed_diameter,
         weeds_in_rows=_log_uniform(rng, 25, 600) * crowding if rng.random() < 0.45 else 0.0,
+        weeds_in_mats=_log_uniform(rng, 30, 300) * crowding if rng.random() < 0.3 else 0.0,
+        dull_weeds=rng.random() < 0.3,
         straw_per_m2=_log_uniform(rng, 3, 1500),
+        clods_per_m2=_log_uniform(rng, 10, 200) if rng.random() < 0.4 else 0.0,
+        harsh_sun=rng.random() < 0.35,
         drip_tape=rng.random() < 0.2,
     )
 
@@ -54,7 +60,9 @@ def _overrun(plan: FieldPlan, view_m: float, rng: np.random.Generator) -> FieldP
         weeds_per_m2=_log_uniform(rng, 3, 50),
         weed_diameter_m=diameter * rng.uniform(0.2, 0.45),
         weeds_in_rows=_log_uniform(rng, 15, 300),
+        weeds_in_mats=plan.weeds_in_mats and _log_uniform(rng, 20, 150),
         straw_per_m2=_log_uniform(rng, 1, 60),
+        harsh_sun=rng.random() < 0.6,
         drip_tape=rng.random() < 0.5,
     )
 

@@ -131,6 +131,27 @@ def _without_frame_labels(photo: LabelledPhoto) -> LabelledPhoto:
     return replace(photo, labels=kept) if kept else photo
 
 
+def _example(
+    image: Image, flags: Image, labels: list[Label], zoom: Floats, input_pixels: int
+) -> Example:
+    rims = [np.vstack([_rim(outline * zoom) for outline in _outlines(label)]) for label in labels]
+    stems = np.array([label.stem_px or (np.nan, np.nan) for label in labels]).reshape(-1, 2)
+    return Example(
+        image=image,
+        flags=flags,
+        kinds=np.array([label.kind for label in labels], np.int64),
+        stems_px=(stems * zoom).astype(np.float32),
+        rims_px=np.vstack([np.empty((0, 2)), *rims]).astype(np.float32),
+        rim_starts=np.cumsum([0, *map(len, rims)]),
+        scale=float(np.sqrt(input_pixels / flags.size)),
+    )
+
+
+def masked_example(image: Image, mask: Image, labels: list[Label], input_pixels: int) -> Example:
+    """Return the example for an image whose every pixel's class is known."""
+    return _example(brighten(image), _flags_from_mask(mask), labels, np.ones(2), input_pixels)
+
+
 def load_example(photo: LabelledPhoto, input_pixels: int, weeds_labelled: bool) -> Example:
     """Read a photo and work out its truth."""
     photo = _without_frame_labels(photo)
@@ -147,19 +168,8 @@ def load_example(photo: LabelledPhoto, input_pixels: int, weeds_labelled: bool) 
         flags[vegetation > 0] |= NO_WEED_LABELS
     doubtful = [label for label in photo.labels if label.doubtful]
     flags[_paint(flags.shape, doubtful, zoom, whole_box=True) > 0] = NO_CROP_LABELS | NO_WEED_LABELS
-
-    labels = [label for label in photo.labels if not label.doubtful]
-    rims = [np.vstack([_rim(outline * zoom) for outline in _outlines(label)]) for label in labels]
-    stems = np.array([label.stem_px or (np.nan, np.nan) for label in labels]).reshape(-1, 2)
-    return Example(
-        image=image,
-        flags=flags,
-        kinds=np.array([label.kind for label in labels], np.int64),
-        stems_px=(stems * zoom).astype(np.float32),
-        rims_px=np.vstack([np.empty((0, 2)), *rims]).astype(np.float32),
-        rim_starts=np.cumsum([0, *map(len, rims)]),
-        scale=float(np.sqrt(input_pixels / pixels)),
-    )
+    sure = [label for label in photo.labels if not label.doubtful]
+    return _example(image, flags, sure, zoom, input_pixels)
 
 
 def flag_of(kind: int) -> int:

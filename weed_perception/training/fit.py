@@ -11,12 +11,11 @@ from torch import Tensor, distributed, nn
 from torch.optim.swa_utils import AveragedModel
 
 from weed_perception.errors import InputError
-from weed_perception.training.batches import Batch, WindowSampler
+from weed_perception.training.batches import Batch
 from weed_perception.training.optimiser import Optimiser
 
 CHECKPOINT_VERSION = 1
 _CHECKPOINT_INTERVAL_S = 20.0
-_BATCH_SIZES = {"cpu": 8, "cuda": 32}
 _WARM_UP_STEPS = 40
 
 Loss = Callable[[tuple[Tensor, ...], Batch], Tensor]
@@ -34,6 +33,7 @@ def training_device() -> Iterator[torch.device]:
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
         torch.cuda.set_device(device)
+        torch.backends.cudnn.benchmark = True
     if "RANK" in os.environ:
         distributed.init_process_group()
     try:
@@ -52,8 +52,8 @@ def _has_bfloat16(device: torch.device) -> bool:
 def _average(means: list[Tensor], weights: list[Tensor], count: Tensor) -> None:
     """Average over about the last twentieth of the steps so far."""
     share = max(20 / (20 + float(count)), 1e-3)
-    for mean, weight in zip(means, weights, strict=True):
-        mean.copy_(mean.lerp(weight, share) if mean.is_floating_point() else weight)
+    if means[0].is_floating_point():  # The lists hold one type at a time.
+        torch._foreach_lerp_(means, weights, share)
 
 
 class Training:
@@ -96,7 +96,7 @@ class Training:
         self.steps, self.elapsed_s, self.loading_s = state["progress"]
 
     def run(
-        self, sampler: WindowSampler, budget_s: float, checkpoint: Path, pace: float = 1.0
+        self, batches: Iterator[Batch], budget_s: float, checkpoint: Path, pace: float = 1.0
     ) -> Iterator[float]:
         """Train until `elapsed_s` reaches the budget, yielding each step's loss."""
         device = self._device
@@ -107,10 +107,10 @@ class Training:
         saved_at_s = self.elapsed_s
         while self.elapsed_s < budget_s:
             loading_started = time.monotonic()
-            batch = sampler.draw_batch(_BATCH_SIZES[device.type], device)
+            batch = next(batches)
             self.loading_s += time.monotonic() - loading_started
             with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-                outputs = network(batch.images)
+                outputs = network(batch.inputs())
             loss = self._loss(outputs, batch)
             network.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]

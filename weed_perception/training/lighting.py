@@ -34,8 +34,8 @@ def _cast_shadow(image: Image, rng: np.random.Generator) -> Image:
 
 def _blur(image: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.6:
-        return cv2.GaussianBlur(image, (5, 5), rng.uniform(0.4, 1.7))
-    length = int(rng.choice([3, 3, 5]))  # The trolley moves during the exposure.
+        return cv2.GaussianBlur(image, (7, 7), rng.uniform(0.4, 1.9))
+    length = int(rng.choice([3, 3, 5, 7]))  # The trolley moves during the exposure.
     return cv2.blur(image, (1, length) if rng.random() < 0.5 else (length, 1))
 
 
@@ -45,9 +45,10 @@ def relight(image: Image, rng: np.random.Generator) -> Image:
     if rng.random() < 0.2:
         image = _cast_shadow(image, rng)
     image = cv2.transform(image, _colour_matrix(rng, strength).astype(np.float32))
-    curve = 255 * _LEVELS ** np.exp(rng.normal(0, 0.22 * strength))
+    haze = rng.uniform(0, 0.2 * strength) if rng.random() < 0.3 else 0.0
+    curve = 255 * (haze + (1 - haze) * _LEVELS ** np.exp(rng.normal(0, 0.22 * strength)))
     image = cv2.LUT(image, curve.round().astype(np.uint8))
-    if rng.random() < 0.3 * strength + 0.05:
+    if rng.random() < 0.35 * strength + 0.03:
         image = _blur(image, rng)
     elif rng.random() < 0.15:
         image = cv2.addWeighted(image, 1.6, cv2.blur(image, (3, 3)), -0.6, 0)

@@ -29,7 +29,7 @@ def _random_turn(rng: np.random.Generator, zoom: float) -> Floats:
     angle = rng.choice(4, p=(0.42, 0.08, 0.42, 0.08)) * np.pi / 2
     if rng.random() < 0.4:
         angle += rng.normal(0, 0.5)
-    stretch = np.exp(rng.uniform(-0.13, 0.13))
+    stretch = np.exp(rng.uniform(-1, 1) * (0.25 if rng.random() < 0.25 else 0.12))
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     matrix: Floats = turn @ np.diag([zoom * stretch * rng.choice([-1, 1]), zoom / stretch])
     return matrix

@@ -20,16 +20,20 @@ from weed_perception.images import read_image, write_image
 from weed_perception.inference import model_path, open_session
 from weed_perception.labels.dataset import read_dataset
 from weed_perception.labels.photo import LabelledPhoto
+from weed_perception.model_format import ModelInfo
 from weed_perception.settings import DetectorSettings, Settings
 from weed_perception.training import architectures
-from weed_perception.training.batches import WindowSampler
+from weed_perception.training.batches import WindowSampler, draw_batches, spare_cores
 from weed_perception.training.export import as_input, export_onnx, read_weights
 from weed_perception.training.fit import Training, rank, training_device
+from weed_perception.training.supplies import PhotoSupply, SimulatedSupply, Supply
 from weed_perception.view.overlay import contact_sheet
 
 _HELD_OUT_SHARE = 0.15
 _CALIBRATION_WINDOWS = 32
 _FINE_TUNING_PACE = 0.5
+_BATCH_SIZES = {"cpu": 8, "cuda": 32}
+_WINDOW_SIDES_PX = {"cpu": 320, "cuda": 384}
 _MIN_AGREEMENT = 0.98
 _log = logging.getLogger(__name__)
 
@@ -47,6 +51,8 @@ class TrainingJob:
     resume: bool = False
     shares: list[float] | None = None
     seed: int = 0
+    simulated: float = 0.0
+    batch: int | None = None
 
 
 def split(photos: list[LabelledPhoto]) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
@@ -94,6 +100,18 @@ def _architecture(job: TrainingJob) -> tuple[architectures.Architecture, bool]:
     return architecture, True
 
 
+def _sampler(
+    job: TrainingJob, sets: list[list[LabelledPhoto]], info: ModelInfo, side_px: int
+) -> WindowSampler:
+    pixels = info.input_size[0] * info.input_size[1]
+    supplies: list[Supply] = [PhotoSupply(photos, pixels) for photos in sets]
+    weights = job.shares or [len(photos) for photos in sets]
+    shares = [weight / sum(weights) * (1 - job.simulated) for weight in weights]
+    return WindowSampler(
+        [*supplies, SimulatedSupply(pixels)], [*shares, job.simulated], side_px, info.equalise
+    )
+
+
 def _agreement(network: nn.Module, path: Path, image: Image) -> float:
     """Return the least correlation between torch's and the file's answers, over the outputs."""
     with torch.no_grad():
@@ -110,10 +128,9 @@ def _agreement(network: nn.Module, path: Path, image: Image) -> float:
 def _export(
     architecture: architectures.Architecture, network: nn.Module, sampler: WindowSampler, path: Path
 ) -> float:
-    images = [sampler.draw_window().image for _ in range(_CALIBRATION_WINDOWS)]
-    wider = np.hstack(
-        images[:2]
-    )  # Not the shape that was traced, so that this checks resizing too.
+    rng = np.random.default_rng(0)
+    images = [sampler.window(rng).image for _ in range(_CALIBRATION_WINDOWS)]
+    wider = np.hstack(images[:2])  # Not the shape that was traced, so resizing is checked too.
     for int8 in (True, False) if architecture.int8 else (False,):
         export_onnx(
             network, architecture.info, architecture.output_names, images if int8 else [], path
@@ -143,22 +160,24 @@ def train(
     torch.manual_seed(job.seed)
     cv2.setNumThreads(1)
     architecture, trained = _architecture(job)
-    info = architecture.info
     job.out.mkdir(parents=True, exist_ok=True)
     with training_device() as device:
         training = Training(architecture.network, architecture.loss, device)
         if job.resume:
             training.resume(checkpoint)
-        rng = np.random.default_rng(job.seed + rank() + 1000 * training.steps)
-        sampler = WindowSampler(sets, job.shares or [len(photos) for photos in sets], info, rng)
+        sampler = _sampler(job, sets, architecture.info, _WINDOW_SIDES_PX[device.type])
+        size = job.batch or _BATCH_SIZES[device.type]
+        workers = spare_cores() if device.type == "cuda" else 0
+        batches = draw_batches(sampler, size, device, workers, (job.seed, rank(), training.steps))
+        # The steadier gradients of a larger batch bear longer steps.
+        pace = (_FINE_TUNING_PACE if trained else 1.0) * (size / _BATCH_SIZES["cpu"]) ** 0.25
         finishing_s = 6 + len(val) * (0.08 if architecture.int8 else 0.4)
         budget_s = max(
             job.minutes * 60 - (time.monotonic() - started_s) - finishing_s, job.minutes * 20
         )
-        for loss in training.run(
-            sampler, budget_s, checkpoint, _FINE_TUNING_PACE if trained else 1.0
-        ):
+        for loss in training.run(batches, budget_s, checkpoint, pace):
             on_step(training.elapsed_s / budget_s, loss)
+        batches.close()
     if rank():
         return {}
     agreement = _export(architecture, training.averaged.module, sampler, model)
