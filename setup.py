@@ -46,7 +46,8 @@ setup(
         "msgpack>=1.0",
         "numba>=0.59",
         "numpy>=1.26",
-        "onnxruntime>=1.18",
+        "onnx>=1.16",
+        "onnxruntime>=1.21",
         "opencv-python-headless>=4.11",
         "pillow>=10",
         "pydantic>=2.7",
@@ -59,7 +60,7 @@ setup(
     ],
     extras_require={
         "ros": ROS,
-        "train": ["torch>=2.6,<2.14", "onnx>=1.16"],
+        "train": ["torch>=2.6,<2.14"],
         "batch": ["dask[distributed]>=2024.1"],
         "test": ["pytest>=7", "psutil>=5", "playwright>=1.40"],
     },

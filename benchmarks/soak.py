@@ -4,6 +4,8 @@ python benchmarks/soak.py --minutes 30
 """
 
 import itertools
+import os
+import random
 import tempfile
 import time
 from collections import defaultdict
@@ -15,6 +17,8 @@ import numpy as np
 import typer
 from harness import Listener, Stack, age_s, running, to_and_fro, write_frames
 
+from weed_perception import Settings
+from weed_perception.ros.stack import environment
 from weed_perception.topics.outputs import TYPES, header, image_message
 
 NODES = ("camera_node", "detector_node", "belt_node", "segmenter_node")
@@ -49,12 +53,16 @@ def _recovery_s(listener: Listener) -> float:
     return time.time() - started
 
 
-def main(minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0) -> None:
+def main(minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0, plain: bool = False) -> None:
     """Cycle through the faults at least once, with a calm spell after each.
 
     Age is measured when this subscriber reads a message, which a busy machine can delay, so a few
-    old ones may be `tolerated`. A broken watchdog lets dozens through in one round.
+    old ones may be `tolerated`. A broken watchdog lets dozens through in one round. A `plain`
+    subscriber does without our DDS profile.
     """
+    if not plain:
+        os.environ.update(environment(Settings()))
+    jitter = random.Random(0)  # Or faults would always strike at one point of a frame's period.
     frames, ages, recoveries, memory = to_and_fro((960, 540)), [], defaultdict(list), []
     with tempfile.TemporaryDirectory() as folder, closing(Listener()) as listener:
         listener.listen("belt/error", also=lambda message: ages.append(age_s(message)))
@@ -75,9 +83,12 @@ def main(minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0) -> None
                 if turn and time.time() > end_s:
                     break
                 for name, fault in faults.items():
+                    before = len(ages)
                     fault()
                     recoveries[name].append(_recovery_s(listener))
-                    time.sleep(calm_s)
+                    time.sleep(calm_s + jitter.uniform(0, 0.1))
+                    if (oldest := max(ages[before:])) > STALE_S:
+                        print(f"{name}: guidance from a frame {oldest:.3f} s old")
                 memory.append(stack.memory_mb())
     for name, times in recoveries.items():
         print(

@@ -2,6 +2,9 @@
 <!--
   Fast DDS's own shared-memory segment is 512 KB, which loses nearly every 1080p image. This one
   holds five. UDP stays, for subscribers on other computers.
+
+  A node that is started again is found sooner than with the defaults, which wait 1 s on the dead
+  one's shared memory and 3 s between announcements.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -10,14 +13,24 @@
       <type>SHM</type>
       <segment_size>33554432</segment_size>
       <port_queue_capacity>2048</port_queue_capacity>
+      <healthy_check_timeout_ms>250</healthy_check_timeout_ms>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>udp</transport_id>
       <type>UDPv4</type>
+      <receiveBufferSize>4194304</receiveBufferSize>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="weed_perception" is_default_profile="true">
     <rtps>
+      <builtin>
+        <discovery_config>
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>300000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <userTransports>
         <transport_id>large_shared_memory</transport_id>
         <transport_id>udp</transport_id>

@@ -53,18 +53,30 @@ def device_of(session: Any) -> str:
     return next(name for name, kind in _PROVIDERS.items() if kind == session.get_providers()[0])
 
 
-def open_session(path: Path, settings: DetectorSettings) -> Any:
-    """Return an ONNX Runtime session, never on another device than the one asked for."""
+def _session(model: Path | bytes, providers: list[str], threads: int) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = settings.threads
+    options.intra_op_num_threads = threads
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    providers = _providers(settings.device)
     provider_options = [
         {"trt_fp16_enable": "1"} if name == _PROVIDERS["tensorrt"] else {} for name in providers
     ]
+    return onnxruntime.InferenceSession(model, options, providers, provider_options)
+
+
+def open_session(path: Path, settings: DetectorSettings) -> Any:
+    """Return an ONNX Runtime session, never on another device than the one asked for."""
+    providers = _providers(settings.device)
+    if len(providers) > 1:
+        onnxruntime.preload_dlls()  # Finds NVIDIA's libraries where pip puts them.
     try:
-        session = onnxruntime.InferenceSession(path, options, providers, provider_options)
+        session = _session(path, providers, settings.threads)
+        if device_of(session) != "cpu" and INFO_KEY in session.get_modelmeta().custom_metadata_map:
+            from weed_perception.gpu_graph import gpu_graph  # noqa: PLC0415
+
+            # TensorRT halves the precision itself, layer by layer.
+            graph = gpu_graph(path, half=settings.device != "tensorrt")
+            session = _session(graph, providers, settings.threads)
     except Exception as error:  # ONNX Runtime's errors share no other base class.
         raise InputError(
             f"Cannot open {path} as an ONNX model. Export or copy it again. ({error})"

@@ -44,10 +44,12 @@ def _watch(
     status, executor = Status(node), SingleThreadedExecutor()
     executor.add_node(node)
     while not stopping and time.monotonic() < end_s and not status.figure("camera", "ended"):
-        time.sleep(_SHOW_PERIOD_S)  # Reading only the newest messages costs a fraction of the CPU.
+        # Reading only the newest messages costs a fraction of the CPU.
+        for _ in range(2):
+            time.sleep(_SHOW_PERIOD_S / 2)
+            supervisor.revive()
         for _ in range(12):
             executor.spin_once(timeout_sec=0)
-        supervisor.revive()
         show(status.snapshot())
     executor.shutdown()
     node.destroy_node()

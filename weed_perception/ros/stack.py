@@ -14,7 +14,7 @@ from weed_perception.sources.opening import open_source
 
 _CONFIG = Path(__file__).parent.parent / "config"
 _PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
-RESPAWN_DELAY_S = 0.2
+RESPAWN_DELAY_S = 0.1
 
 
 def is_simulated(settings: Settings) -> bool:

@@ -6,12 +6,14 @@ import numpy as np
 from belt_guidance.search import find_rows
 from belt_guidance.settings import BeltSettings
 from belt_guidance.types import Plants, Rows
-from weed_perception.arrays import Image
+from weed_perception.arrays import Floats, Image
+from weed_perception.segment.protection import KNOWN_SCORE
 from weed_perception.segment.targets import Targets
 from weed_perception.sighting import Sighting
 
 UNKNOWN_CROP = (
-    "The model does not seem to know this crop, so nothing is marked as weed. Teach it with "
+    "The model recognises no crop here, so nothing is marked as weed. If there is one, teach it "
+    "with "
     "`weed-perception label` and `weed-perception train`, then give the result with --model."
 )
 
@@ -19,6 +21,8 @@ _BROAD_M = 0.03
 _MIN_BROAD_SHARE = 0.004
 _MEMORY_M = 1.0
 _ROW_EVIDENCE = 4.0
+_TRUST_AFTER_ROW_M, _TRUST_AFTER_PLANT_M = 3.0, 1.0
+_NEAREST_ROW_M = 0.45  # Rows are at most 0.9 m apart, so one lies this near the trolley's middle.
 
 
 def _broad_leaves(vegetation: Image, crop: Image, m_per_px: float) -> tuple[float, float]:
@@ -48,6 +52,17 @@ class Familiarity:
         self._shares = np.zeros(2)
         self._lined_up = False
         self._since_check_m = np.inf
+        self._trust_m = 0.0
+        self.may_be_seedlings = False
+
+    def _seek_crop(self, sighting: Sighting, rows: Rows, weeds_m: Floats, step_m: float) -> bool:
+        """Tell whether a crop is in view. Only beside one can seedlings be told from weeds."""
+        earned_m = _TRUST_AFTER_PLANT_M * (sighting.crops.scores > KNOWN_SCORE).any()
+        earned_m = _TRUST_AFTER_ROW_M if rows.belts else earned_m
+        self._trust_m = max(self._trust_m - step_m, earned_m)
+        underfoot = bool((np.abs(weeds_m[:, 1]) < _NEAREST_ROW_M).any())
+        self.may_be_seedlings = not self._trust_m and (self.may_be_seedlings or underfoot)
+        return bool(earned_m)
 
     def is_unknown(
         self,
@@ -55,9 +70,10 @@ class Familiarity:
         rows: Rows,
         vegetation: Image,
         crop: Image,
+        weeds_m: Floats,
         targets: Targets,
     ) -> bool:
-        """Take in a frame's vegetation, its crop pixels, and the would-be targets."""
+        """Take in a frame's vegetation, its crop pixels, its would-be weeds and all targets."""
         last, self._sighting = self._sighting, sighting
         step_m = np.inf
         if last and last.motion.epoch == sighting.motion.epoch:
@@ -65,10 +81,10 @@ class Familiarity:
         shares = _broad_leaves(vegetation, crop, sighting.camera.centre_m_per_px)
         self._shares += min(max(step_m / _MEMORY_M, 0.02), 1.0) * (shares - self._shares)
         self._since_check_m += step_m
-        if rows.belts or (sighting.crops.scores > 0.5).any():
+        if self._seek_crop(sighting, rows, weeds_m, step_m):
             self._lined_up = False
         elif self._since_check_m > 0.1:
             self._lined_up, self._since_check_m = _weeds_in_a_row(targets, sighting), 0.0
         broad, known = self._shares
         strange = broad > _MIN_BROAD_SHARE and known < 0.25 * broad and not rows.belts
-        return bool(strange or self._lined_up)
+        return bool(strange or self._lined_up or self.may_be_seedlings)

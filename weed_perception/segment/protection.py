@@ -16,7 +16,7 @@ OPEN_BAR = odds_level(-0.8)
 NEAR_CROP_BAR = odds_level(-3.0)
 _DOUBT_LEVEL = odds_level(-1.8)
 _CERTAIN_LEVEL = odds_level(-4.5)
-_KNOWN_SCORE = 0.5
+KNOWN_SCORE = 0.5
 _CLOSED = 0
 
 SURE_SCORE = 0.3
@@ -99,7 +99,7 @@ def suspects(
     broad = candidates.patches.mean_of(candidates.thickness) > _BROAD_THICKNESS
     large = widths_m >= settings.segment.max_weed_mm / 1000
     crops = rows.crops[rows.crops.scores >= SURE_SCORE]
-    if (crops.scores > _KNOWN_SCORE).any():  # A model that knows the crop may be believed.
+    if (crops.scores > KNOWN_SCORE).any():  # A model that knows the crop may be believed.
         large &= level >= _CERTAIN_LEVEL
     suspect: Bools = large & (doubtful | (maybe_in_row & (broad | unsure)))
     # Weeds are green, whereas red and waxy cabbages have more blue.

@@ -98,8 +98,10 @@ class Segmenter:
             weeds, mask, sighting.camera, sighting.motion, settings.weeds.keep_m
         )
         if settings.segment.protect and self._familiarity.is_unknown(
-            sighting, rows, vegetation, crop, targets
+            sighting, rows, vegetation, crop, candidates.points_m[values == WEED], targets
         ):
+            if self._familiarity.may_be_seedlings:
+                self._targets.clear()  # A crop that is recognised later vouches for none of these.
             return Weeding(
                 _mask(vegetation, crop, np.zeros_like(weed)),
                 Targets.none(),

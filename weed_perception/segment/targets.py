@@ -67,6 +67,10 @@ class TargetMap:
         self._next_id = first_id
         self._motion: Motion | None = None
 
+    def clear(self) -> None:
+        """Forget every weed. Their ids are not used again."""
+        self._targets = self._targets[:0]
+
     def _review(self, points_base_m: Floats, mask: Image, camera: Camera) -> tuple[Ints, Ints]:
         """Return the targets in view and the mask's value under each."""
         view = camera.footprint_m
@@ -91,7 +95,8 @@ class TargetMap:
         """Take in one frame's weeds, in the base frame, and its mask."""
         last, self._motion = self._motion, motion
         if last and last.epoch != motion.epoch:  # Where earlier targets lie now is not known.
-            self._targets, last = self._targets[:0], None
+            self.clear()
+            last = None
         targets, pose = self._targets, motion.pose
         known_m = pose.from_parent(targets["point"])
         shown, values = self._review(known_m, mask, camera)

@@ -99,7 +99,7 @@ def _map_loss(vegetation: Tensor, crop: Tensor, flags: Tensor) -> Tensor:
     in_crop = in_crop * _CROP_PIXEL_WEIGHT
     logits = crop.float()
     wrong = in_crop * functional.softplus(-logits) + in_weed * functional.softplus(logits)
-    return 12 * vegetation_loss + 3 * wrong.sum() / (in_crop + in_weed).sum().clamp(min=1000)
+    return 16 * vegetation_loss + 3 * wrong.sum() / (in_crop + in_weed).sum().clamp(min=1000)
 
 
 def plantnet_loss(outputs: tuple[Tensor, ...], batch: Batch, box_loss: BoxLoss) -> Tensor:
