@@ -97,15 +97,15 @@ class Guide:
         if fault:
             self._motion = last if motion.epoch == last.epoch else motion
             return Rows(Guidance(State.LOST, fault), tracks=np.full(len(seen), -1))
-        self._seen = seen
         tracks = self._map.update(seen, motion.pose, view_m)
         crops, ids = self._map.plants(motion.pose)
         weighed = _weighed_by_size(crops)
         sure = weighed.scores >= _MIN_SCORE
+        seen = seen[seen.scores >= _MIN_SCORE]
         if self.belt_settings.method == "map":
-            belts, guidance = self._from_map(weighed[sure], step, view_m)
+            belts, guidance = self._from_map(weighed[sure], seen, step, view_m)
         else:
-            belts, guidance = self._from_frame(seen[seen.scores >= _MIN_SCORE])
+            belts, guidance = self._from_frame(seen)
         if guidance.line and guidance.covariance is not None:
             self._followed = _Followed(guidance.line, guidance.covariance, motion)
             self._idle = State.LOST
@@ -144,7 +144,9 @@ class Guide:
         line = Belt(float(offsets[chosen].mean()), heading)
         return belts, Guidance(State.TRACKING, "", line, covariance)
 
-    def _from_map(self, crops: Plants, step: Pose, view_m: Array) -> tuple[list[Belt], Guidance]:
+    def _from_map(
+        self, crops: Plants, seen: Plants, step: Pose, view_m: Array
+    ) -> tuple[list[Belt], Guidance]:
         last = self._planting
         if last and np.isin(last.members, self._chosen).sum() >= _ESTABLISHED_PLANTS:
             self._planting = refit(crops, last.fit, step, self._chosen, self.belt_settings)
@@ -156,7 +158,10 @@ class Guide:
             belts, reason = self._search(crops, view_m)
             if self._planting is None:
                 return belts, Guidance(self._idle, reason)
-        guidance = self._judge(self._planting, view_m)
+        guidance = self._judge(self._planting, seen, view_m)
+        if last is None and guidance.state is not State.TRACKING:  # Only a row in view is taken up.
+            self._planting = None
+            return belts, Guidance(self._idle, _NO_ROW)
         if guidance.valid:
             return belts, guidance
         self._idle, self._planting, self._searched_m = guidance.state, None, 3.0
@@ -181,13 +186,10 @@ class Guide:
         lone_m = belts[0].left_of_m(lone) + belts[0].offset_m
         offsets = np.array([belt.offset_m for belt in belts])
         self._chosen, reason = choose(offsets, lone_m, held, self.settings)
-        if not self._chosen:
-            return belts, reason
-        if following or self._judge(planting, view_m).state is State.TRACKING:
-            self._planting = planting
-        return belts, _NO_ROW
+        self._planting = planting if self._chosen else None
+        return belts, reason
 
-    def _judge(self, planting: Planting, view_m: Array) -> Guidance:
+    def _judge(self, planting: Planting, seen: Plants, view_m: Array) -> Guidance:
         shares = np.zeros(len(planting.fit.offsets_m))
         shares[self._chosen] = 1 / len(self._chosen)
         line, covariance = planting.fit.line(shares)
@@ -197,7 +199,6 @@ class Guide:
             x - plants.radii_m < view_m[:, 0].max()
         )
         # The leaf of a plant that is just coming into view shows that the row goes on.
-        seen = self._seen[self._seen.scores >= _MIN_SCORE]
         glimpsed = (np.abs(line.left_of_m(seen.points_m)) < 0.1).any()
         reach_m = self.settings.coast_m * (_GLIMPSE_FACTOR if glimpsed else 1)
         if not in_view.any() and max(-x.max(), x.min()) > reach_m:

@@ -22,7 +22,7 @@ from weed_perception import Settings
 from weed_perception.camera import Camera
 from weed_perception.images import write_image
 from weed_perception.ros.messages import fill, message_class
-from weed_perception.sim.field import Field, FieldPlan
+from weed_perception.sim.field import CLOSE_ROW, Field
 from weed_perception.sim.rig import Rig
 from weed_perception.topics.inputs import stamp_ns
 from weed_perception.topics.outputs import TYPES
@@ -33,10 +33,7 @@ LATERAL_M, HEADING_RAD = 0.06, 0.05
 
 def to_and_fro(size: tuple[int, int], count: int = 40, step_m: float = 0.012) -> list[np.ndarray]:
     """Return frames that loop smoothly, over a close-set row that lies left and points left."""
-    plan = FieldPlan(
-        3, "pak_choi", 0.13, plant_spacing_m=0.18, missing_share=0, planting_error_m=0.003
-    )
-    rig = Rig(Field(plan), Camera.from_settings(Settings().camera, size))
+    rig = Rig(Field(CLOSE_ROW), Camera.from_settings(Settings().camera, size))
     poses = [rig.field.pose_at(n * step_m, -LATERAL_M, -HEADING_RAD) for n in range(count)]
     frames = [rig.photograph(pose, n / 30) for n, pose in enumerate(poses)]
     return frames + frames[-2:0:-1]

@@ -53,7 +53,9 @@ def _recovery_s(listener: Listener) -> float:
     return time.time() - started
 
 
-def main(minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0, plain: bool = False) -> None:
+def main(
+    minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0, plain: bool = False
+) -> None:
     """Cycle through the faults at least once, with a calm spell after each.
 
     Age is measured when this subscriber reads a message, which a busy machine can delay, so a few

@@ -12,13 +12,10 @@ from unittest import mock
 from weed_perception import Settings
 from weed_perception.camera import Camera
 from weed_perception.cli.main import main
-from weed_perception.sim.field import Field, FieldPlan
+from weed_perception.sim.field import CLOSE_ROW, Field
 from weed_perception.sim.rig import Rig
 
 CAMERA = Camera.from_settings(Settings().camera, (640, 360))
-CLOSE_ROW = FieldPlan(
-    3, "pak_choi", 0.13, plant_spacing_m=0.18, missing_share=0, planting_error_m=0.003
-)
 
 
 def close_row(camera=CAMERA, **changes):

@@ -1,13 +1,13 @@
 """Opening models: ours, and other people's YOLO exports."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 from weed_perception import InputError, Pipeline, inference, load_settings
 from weed_perception.classes import CROP, WEED
-
-onnx = pytest.importorskip("onnx")
+from weed_perception.gpu_graph import gpu_graph
 
 # In a 640x640 letterbox of a 1280x720 frame, whose top 140 rows are padding.
 CORNERS, CENTRED = [100, 200, 200, 260], [150, 230, 100, 60]
@@ -107,3 +107,17 @@ def test_a_gpu_that_is_asked_for_is_never_silently_the_cpu(tmp_path, monkeypatch
 
 def test_the_shipped_model_is_small():
     assert inference.SHIPPED_MODEL.stat().st_size < 5_000_000
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_the_graph_for_gpus_has_no_int8_and_answers_alike(photo, half):
+    graph = gpu_graph(inference.SHIPPED_MODEL, half)
+    assert not any("Linear" in node.op_type for node in onnx.load_from_string(graph).graph.node)
+    stored, rewritten = (
+        onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(
+            None, {"image": photo[None, :352]}
+        )
+        for model in (inference.SHIPPED_MODEL, graph)
+    )
+    for wanted, given in zip(stored, rewritten, strict=True):
+        assert given.dtype == np.float32 and np.abs(wanted - given).mean() < 0.15

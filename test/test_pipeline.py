@@ -13,6 +13,8 @@ from weed_perception import Frame, InputError, Pipeline, load_settings
 from weed_perception.camera import Camera, Lens
 from weed_perception.classes import CROP, PROTECTED, WEED
 from weed_perception.detections import Detections
+from weed_perception.evaluation.evaluate import evaluate
+from weed_perception.labels.dataset import read_dataset
 from weed_perception.sim.field import Field, FieldPlan
 from weed_perception.sim.rig import Rig
 
@@ -217,3 +219,19 @@ def test_a_crop_that_is_never_recognised_stops_the_weeding(photo):
     result = pipeline("segment.method=exg").process_frame(Frame(photo, 0, detections=nothing))
     assert result.weeding.state == "unknown_crop" and "train" in result.weeding.reason
     assert not (result.mask == WEED).any() and not len(result.weeds)
+
+
+def test_nothing_is_treated_until_a_crop_has_been_recognised():
+    rig, stack = close_row(start_m=1.5, weed_diameter_m=0.018, weeds_per_m2=40), pipeline()
+    for pose, image, time_s in along(rig, 2.2):
+        result = stack.process(image, time_s)
+        if pose.x_m < 1.1:
+            assert result.weeding.state == "unknown_crop"
+            assert not (result.mask == WEED).any() and not len(result.weeds)
+    assert result.weeding.state == "ok" and len(result.weeds) > 10
+    assert result.weeds.points_odom_m[:, 0].min() > 0.7
+
+
+def test_real_seedlings_of_an_unknown_crop_are_not_condemned(data):
+    scores = evaluate(read_dataset(data / "beet" / "val"), load_settings(None, [])).scores
+    assert scores["crops condemned"] < 0.05 and scores["soil as weed"] < 0.0005

@@ -3,11 +3,14 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
 from scenes import invoke, records
 
+from weed_perception import InputError
 from weed_perception.classes import CROP, WEED
 from weed_perception.labels.dataset import read_dataset
 
@@ -110,3 +113,51 @@ def test_boxes_follow_their_plants_through_augmentation(drive, seed):
     for x0, y0, x1, y1 in window.boxes_px.round().astype(int):
         boxed[max(y0 - 1, 0) : y1 + 1, max(x0 - 1, 0) : x1 + 1] = True
     assert boxed[window.flags & examples.IS_VEGETATION > 0].mean() > 0.97 and boxed.mean() < 0.5
+
+
+def sampler_of(photos, simulated=0.0):
+    from weed_perception.training.batches import WindowSampler
+    from weed_perception.training.supplies import PhotoSupply, SimulatedSupply
+
+    supplies = [PhotoSupply(photos, 640 * 360), SimulatedSupply(640 * 360)]
+    return WindowSampler(supplies, [1 - simulated, simulated], 320, equalise=False)
+
+
+def test_batches_from_workers_keep_their_boxes_when_mirrored(drive):
+    from weed_perception.training import batches, examples
+
+    sampler = sampler_of(read_dataset(drive), simulated=0.1)
+    drawn = list(islice(batches.draw_batches(sampler, 1, torch.device("cpu"), 2, [0]), 70))
+    sums = Counter(int(batch.images.sum()) for batch in drawn)
+    assert max(sums.values()) == 4
+    assert len({batch.images.numpy().tobytes() for batch in drawn}) == len(drawn)
+    for batch in drawn:
+        stray = (batch.flags[0] & examples.IS_VEGETATION > 0).numpy()
+        for x0, y0, x1, y1 in batch.boxes_px.round().int().tolist():
+            stray[max(y0 - 2, 0) : y1 + 2, max(x0 - 2, 0) : x1 + 2] = False
+        assert stray.mean() < 0.005
+
+
+def test_a_photo_that_a_worker_cannot_read_gives_a_plain_message(drive, tmp_path):
+    from weed_perception.training.batches import draw_batches
+
+    photo = read_dataset(drive)[0]
+    photo.path = tmp_path / "gone.jpg"
+    with pytest.raises(InputError, match="gone") as failure:
+        next(draw_batches(sampler_of([photo]), 1, torch.device("cpu"), 1, [0]))
+    assert "Traceback" not in str(failure.value)
+
+
+def test_int8_leaves_the_odds_of_vegetation_unbiased(photo):
+    import onnxruntime
+
+    from weed_perception.inference import SHIPPED_MODEL
+    from weed_perception.training import export, network, quantise
+
+    exact, image = network.PlantNet().eval(), photo[:352]
+    exact.load_state_dict(export.read_weights(SHIPPED_MODEL)[1])
+    wanted = exact(torch.from_numpy(quantise.as_input(image)))[2].detach().numpy()
+    (given,) = onnxruntime.InferenceSession(SHIPPED_MODEL).run(
+        ["vegetation"], {"image": image[None]}
+    )
+    assert abs((given - wanted)[np.abs(wanted) < 3].mean()) < 0.2

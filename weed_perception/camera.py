@@ -6,7 +6,7 @@ Ground points are in the base frame: x forward, y left, in metres.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -191,7 +191,19 @@ class Camera:
         """The size on the ground of the pixel in the middle."""
         return float(self.metres_per_pixel(np.divide(self.size, 2))[0])
 
+    @property
+    def ground_map_m(self) -> Floats:
+        """Each pixel's place on the ground, as rows x columns x 2."""
+        return _ground_map_m(self)
+
     @cached_property
     def footprint_m(self) -> Floats:
         """The four corners of the view on the ground, in order round it."""
         return self.to_ground(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * self.size)
+
+
+@lru_cache(2)  # By value, since a node gets an equal camera anew with every frame.
+def _ground_map_m(camera: Camera) -> Floats:
+    width, height = camera.size
+    pixels = np.dstack(np.meshgrid(np.arange(width), np.arange(height))) + 0.5
+    return camera.to_ground(pixels).reshape(height, width, 2).astype(np.float32)

@@ -1,6 +1,7 @@
 """The parts of the image that show the trolley itself."""
 
 import re
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -26,8 +27,9 @@ def parse_polygons(text: str) -> list[Floats]:
     return polygons
 
 
+@lru_cache(4)
 def ignored_pixels(text: str, size: tuple[int, int]) -> Image | None:
-    """Return a mask that is 255 inside the polygons, or None if there are none."""
+    """Return a shared mask that is 255 inside the polygons, or None if there are none."""
     polygons = parse_polygons(text)
     if not polygons:
         return None

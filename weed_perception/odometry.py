@@ -1,7 +1,9 @@
 """The trolley's motion, from the soil's texture or from `odom`."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -19,12 +21,19 @@ _MAX_SPEED_M_PER_S = 6.0
 _FLOW_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 0.02)
 
 
-def _texture(image: Image) -> Image:
-    """Return fine detail at half size, the same in sunlight and in shadow."""
-    size = (image.shape[1] // 2, image.shape[0] // 2)
-    grey = cv2.cvtColor(image[: 2 * size[1], : 2 * size[0]], cv2.COLOR_BGR2GRAY)
-    grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-    return cv2.divide(grey, cv2.blur(grey, (9, 9)), scale=128)
+class _Texture:
+    """An image's fine detail at half size, the same in sunlight and in shadow."""
+
+    def __init__(self, image: Image) -> None:
+        size = (image.shape[1] // 2, image.shape[0] // 2)
+        grey = cv2.cvtColor(image[: 2 * size[1], : 2 * size[0]], cv2.COLOR_BGR2GRAY)
+        grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+        self.detail = cv2.divide(grey, cv2.blur(grey, (9, 9)), scale=128)
+
+    @cached_property
+    def corners(self) -> tuple[Sequence[cv2.KeyPoint], Image]:
+        orb = cv2.ORB.create(300, nlevels=1, edgeThreshold=16, fastThreshold=12)
+        return orb.detectAndCompute(self.detail, None)
 
 
 def _rigid(before_m: Floats, after_m: Floats) -> Pose:
@@ -37,7 +46,7 @@ def _rigid(before_m: Floats, after_m: Floats) -> Pose:
 
 @dataclass(frozen=True)
 class _KeyFrame:
-    texture: Image
+    texture: _Texture
     points_px: Floats
     points_m: Floats
     height_m: float
@@ -61,7 +70,6 @@ class VisualOdometry:
         grid = np.dstack(np.meshgrid(*axes)).reshape(-1, 2).astype(int)
         self._grid_px = grid[self._usable(grid)]
         self._key: _KeyFrame | None = None
-        self._orb = cv2.ORB.create(300, nlevels=1, edgeThreshold=16, fastThreshold=12)
         self._matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
 
     def forget(self) -> None:
@@ -76,7 +84,7 @@ class VisualOdometry:
             usable[usable] = self._ignored[rows, columns] == 0
         return usable
 
-    def _set_key(self, texture: Image, vegetation: Image | None, pose: Pose) -> None:
+    def _set_key(self, texture: _Texture, vegetation: Image | None, pose: Pose) -> None:
         """Leaves sway and stand above the ground, so they serve only where they hide the soil."""
         points, height = self._grid_px, 0.0
         if vegetation is not None:
@@ -87,15 +95,15 @@ class VisualOdometry:
                 height = self._plant_height_m
         self._key = _KeyFrame(texture, points, self._camera.to_ground(points, height), height, pose)
 
-    def _flow(self, key: _KeyFrame, texture: Image, guess_px: Floats) -> tuple[Floats, Floats]:
+    def _flow(self, key: _KeyFrame, texture: _Texture, guess_px: Floats) -> tuple[Floats, Floats]:
         """Return where the patches that were found again lay on the ground, then and now."""
         usable = self._usable(guess_px)
         if usable.sum() < _MIN_POINTS:
             return np.empty((0, 2)), np.empty((0, 2))
         start, guess = (p[usable].astype(np.float32) / 2 - 0.5 for p in (key.points_px, guess_px))
         found, status, errors = cv2.calcOpticalFlowPyrLK(
-            key.texture,
-            texture,
+            key.texture.detail,
+            texture.detail,
             start,
             guess,
             winSize=(13, 13),
@@ -104,7 +112,7 @@ class VisualOdometry:
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
             minEigThreshold=1e-5,
         )
-        contrast = cv2.meanStdDev(texture)[1][0, 0]
+        contrast = cv2.meanStdDev(texture.detail)[1][0, 0]
         good = (status.ravel() > 0) & (errors.ravel() < 0.6 * contrast)
         now_m = self._camera.to_ground((found.reshape(-1, 2)[good] + 0.5) * 2, key.height_m)
         return key.points_m[usable][good], now_m
@@ -122,7 +130,7 @@ class VisualOdometry:
         return _rigid(before_m[inliers], after_m[inliers])
 
     def _step(
-        self, key: _KeyFrame, texture: Image, guess_px: Floats, still_share: float
+        self, key: _KeyFrame, texture: _Texture, guess_px: Floats, still_share: float
     ) -> Pose | None:
         """Measure the step from the key frame. Standing still needs that share of the patches."""
         before, after = self._flow(key, texture, guess_px)
@@ -132,11 +140,9 @@ class VisualOdometry:
         step = self._consensus(before[moved], after[moved], needed)
         return step or self._consensus(before, after, max(needed, still_share * len(key.points_px)))
 
-    def _search_px(self, key: _KeyFrame, texture: Image) -> Floats:
+    def _search_px(self, key: _KeyFrame, texture: _Texture) -> Floats:
         """Guess where the patches went, by any shift or turn, for when the speed is not known."""
-        (before, looks), (after, new_looks) = (
-            self._orb.detectAndCompute(image, None) for image in (key.texture, texture)
-        )
+        (before, looks), (after, new_looks) = key.texture.corners, texture.corners
         if min(len(before), len(after)) < _MIN_POINTS:
             return key.points_px
         matches = self._matcher.match(looks, new_looks)
@@ -159,7 +165,7 @@ class VisualOdometry:
 
         `sure` tells whether the guess comes from a measured speed.
         """
-        texture, key = _texture(image), self._key
+        texture, key = _Texture(image), self._key
         step = None
         if key is not None:
             if sure:  # If only some patches stand still, the soil may have outrun the guess.

@@ -105,6 +105,12 @@ def train(
     batch: Annotated[
         int | None, typer.Option(min=2, max=512, help="Windows a step; else 8, or 32 on a GPU.")
     ] = None,
+    pace: Annotated[
+        float | None,
+        typer.Option(
+            min=0.01, max=2, help="Scales the learning rate; else 0.5, or 1 from scratch."
+        ),
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="Seeds weights and augmentation.")] = 0,
 ) -> None:
     """Teach a model your crop, from boxes or outlines. Writes model.onnx.
@@ -116,7 +122,9 @@ def train(
     from weed_perception.cli.terminal import output, print_scores
     from weed_perception.training.workflow import TrainingJob
 
-    job = TrainingJob(data, out, val, start, arch, minutes, resume, share, seed, simulated, batch)
+    job = TrainingJob(
+        data, out, val, start, arch, minutes, resume, share, seed, simulated, batch, pace
+    )
     if scores := _train(job, started_s):
         print_scores({"model": scores})
         output.print(f"Look at {out / 'samples.jpg'}, then use --model {out / 'model.onnx'}")

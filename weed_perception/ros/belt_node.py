@@ -1,5 +1,6 @@
 """The belt fitter node: plants and motion in; guidance out."""
 
+import math
 import time
 from dataclasses import replace
 from typing import Any
@@ -57,7 +58,8 @@ class BeltNode(StageNode):
         return response
 
     def _publish(self, stamp_ns: int, guidance: Guidance) -> None:
-        self.send(guidance_messages(stamp_ns, guidance, self.settings))
+        until_s = self._watchdog.expires_s if guidance.valid else math.inf
+        self.send(guidance_messages(stamp_ns, guidance, self.settings), until_s)
         self._state = guidance.state
         self.figures["state"] = guidance.state.value
         level = OK if guidance.valid else ERROR if guidance.state is State.STALE else WARN
@@ -67,7 +69,7 @@ class BeltNode(StageNode):
         if stale_reason:
             self._publish(self.now_ns(), Guidance(State.STALE, stale_reason))
         else:
-            self.send({"belt/state": {"data": self._state.value}})
+            self.send({"belt/state": {"data": self._state.value}}, self._watchdog.expires_s)
 
     def _on_sighting(self, message: Any) -> None:
         started_s = time.monotonic()

@@ -68,7 +68,8 @@ class SegmenterNode(StageNode):
             self._announce(stale_reason)
             return
         self._state = weeding.state
-        self.send(outputs.weeding_messages(seen.stamp_ns, seen.frame_id, weeding, self.settings))
+        messages = outputs.weeding_messages(seen.stamp_ns, seen.frame_id, weeding, self.settings)
+        self.send(messages, self._watchdog.expires_s)
         self.set_health(OK if weeding.state == "ok" else ERROR, weeding.reason)
         self.figures |= {
             "state": weeding.state,

@@ -1,5 +1,6 @@
 """What our managed nodes share: lifecycle, settings, topics and diagnostics."""
 
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -70,12 +71,17 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         """Tell whether anyone subscribes to any of the topics."""
         return any(t in self._outlets and self._outlets[t].get_subscription_count() for t in topics)
 
-    def send(self, messages: dict[str, Message]) -> None:
-        """Publish messages by topic, where anyone listens."""
+    def send(self, messages: dict[str, Message], until_s: float = math.inf) -> None:
+        """Publish messages by topic, where anyone listens, unless that monotonic time has passed.
+
+        The clock is read last of all, since the process may be held up at any point.
+        """
         for topic, fields in messages.items():
             if self.heard(topic):
                 outlet = self._outlets[topic]
-                outlet.publish(fill(outlet.msg_type(), fields))
+                message = fill(outlet.msg_type(), fields)
+                if time.monotonic() < until_s:
+                    outlet.publish(message)
 
     def _subscribe(
         self, topic: str, kind: str, callback: Callable[[Any], None], qos: Any, raw: bool

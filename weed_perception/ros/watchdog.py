@@ -38,11 +38,11 @@ class Watchdog:
         self._announce = announce
         self._silence = f"No frames are coming from {upstream}. See what it and the camera report."
         self._reason = self._silence
-        self._expires_s = self._explained_until_s = 0.0
+        self.expires_s = self._explained_until_s = 0.0
         self._timer = node.every(_HEARTBEAT_S, self._beat)
 
     def _wake_in_time(self, now_s: float) -> None:
-        left_s = self._expires_s - now_s
+        left_s = self.expires_s - now_s
         self._timer.timer_period_ns = (
             int(1e9 * (left_s if 0 < left_s < _HEARTBEAT_S else _HEARTBEAT_S)) + 1
         )
@@ -55,7 +55,7 @@ class Watchdog:
         self._node.figures["latency_ms"] = round(age_s * 1000, 1)
         limit_s = live.stale_s - min(_MARGIN_S, live.stale_s / 4)
         fresh = -_CLOCK_AHEAD_S < age_s < limit_s
-        self._expires_s = now_s + limit_s - max(age_s, 0) if fresh else now_s
+        self.expires_s = now_s + limit_s - max(age_s, 0) if fresh else now_s
         # A frame that is late, though not yet stale, tells what is wrong when it soon expires.
         late = not fresh or age_s > live.stale_s / 2
         self._reason = _too_old(age_s, packet.delays_s) if late else self._silence
@@ -67,4 +67,4 @@ class Watchdog:
         now_s = time.monotonic()
         self._wake_in_time(now_s)
         reason = self._reason if now_s < self._explained_until_s else self._silence
-        self._announce(reason if now_s >= self._expires_s else "")
+        self._announce(reason if now_s >= self.expires_s else "")

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from belt_guidance.plant_map import MEMORY_M
+from belt_guidance.spacing import regular_spacing_m
 from belt_guidance.types import Motion
 from weed_perception.result import Result
 
@@ -152,15 +153,11 @@ class Census:
     def missing_m(self) -> list[float]:
         """Return the places on the followed row where a regular planting lacks a plant."""
         along = np.sort([along for along, left in self.crops_m if abs(left) < _FOLLOWED_M])
-        gaps = np.diff(along)
-        if len(gaps) < 4:
-            return []
-        spacing = float(np.median(gaps))
-        if np.mean(np.abs(gaps - spacing) < 0.2 * spacing) < 0.5:
+        if not (spacing := regular_spacing_m(along)):
             return []
         return [
             float(start + gap * step / round(gap / spacing))
-            for start, gap in zip(along, gaps, strict=False)
+            for start, gap in zip(along, np.diff(along), strict=False)
             if gap < 8 * spacing
             for step in range(1, round(gap / spacing))
         ]

@@ -57,7 +57,7 @@ class Familiarity:
 
     def _seek_crop(self, sighting: Sighting, rows: Rows, weeds_m: Floats, step_m: float) -> bool:
         """Tell whether a crop is in view. Only beside one can seedlings be told from weeds."""
-        earned_m = _TRUST_AFTER_PLANT_M * (sighting.crops.scores > KNOWN_SCORE).any()
+        earned_m = _TRUST_AFTER_PLANT_M if (sighting.crops.scores > KNOWN_SCORE).any() else 0.0
         earned_m = _TRUST_AFTER_ROW_M if rows.belts else earned_m
         self._trust_m = max(self._trust_m - step_m, earned_m)
         underfoot = bool((np.abs(weeds_m[:, 1]) < _NEAREST_ROW_M).any())

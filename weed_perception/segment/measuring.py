@@ -60,11 +60,13 @@ class Candidates:
         """Cut mats along a grid that is fixed to the ground, so that the pieces keep their ids."""
         patches = self.patches
         inside = patches.spread(chosen)
-        pixels_px = np.column_stack([patches.columns[inside], patches.rows[inside]]) + 0.5
-        ground = sighting.motion.pose.to_parent(sighting.camera.to_ground(pixels_px))
-        cells = np.floor(ground / _PIECE_M).astype(int) % 256
-        keys = patches.spread(np.arange(len(patches)))[inside] * 65536 + cells @ (256, 1)
-        pieces = Patches(patches.pixels[inside], keys, sighting.camera.size[0])
+        pixels = patches.pixels[inside]
+        ground = sighting.camera.ground_map_m.reshape(-1, 1, 2).take(pixels, 0)
+        cells = cv2.transform(ground, sighting.motion.pose.matrix() / _PIECE_M)[:, 0]
+        cells = np.floor(cells).astype(int) & 255
+        owners = np.repeat(np.flatnonzero(chosen), patches.areas_px[chosen])
+        keys = owners << 16 | cells[:, 0] << 8 | cells[:, 1]
+        pieces = Patches(pixels, keys, sighting.camera.size[0])
         return self._measure(pieces, self.thickness, sighting)
 
     def weeds(

@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from belt_guidance.spacing import regular_spacing_m
 from belt_guidance.types import Belt, Plants, Rows
 from weed_perception.arrays import Bools, Floats, Image
 from weed_perception.classes import CROP
@@ -75,11 +76,7 @@ def weed_bars(sighting: Sighting, rows: Rows, crop: Image, settings: Settings) -
 def _empty_places_m(belt: Belt, crops: Plants) -> Floats:
     """Return where a regular planting puts plants on a belt, next to those that are known."""
     along = np.sort(crops.points_m[np.abs(belt.left_of_m(crops.points_m)) < 0.06, 0])
-    gaps = np.diff(along)
-    if len(gaps) < 4:
-        return np.empty((0, 2))
-    spacing = np.sort(gaps)[len(gaps) // 2]
-    if np.mean(np.abs(gaps - spacing) < 0.15 * spacing) < 0.5:
+    if not (spacing := regular_spacing_m(along)):
         return np.empty((0, 2))  # Sown, not set out: any place in the row may hold a crop.
     places = (along[np.abs(along) < 2, None] + spacing * np.array([-2, -1, 1, 2])).ravel()
     places = places[(np.abs(places[:, None] - along) > spacing / 2).all(1)]

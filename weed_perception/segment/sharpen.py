@@ -8,7 +8,6 @@ from weed_perception.classes import WEED
 from weed_perception.detections import Detections, odds_level
 from weed_perception.segment.patches import Patches
 
-_GREENNESS = np.array([[-0.5, 1.0, -0.5, 100.0]], np.float32)  # The offset keeps it in a byte.
 _AROUND = np.ones((5, 5), np.uint8)
 _EDGE_SHARE = 0.35
 _MIN_PATCH_PX = 4
@@ -34,9 +33,10 @@ def sharpened(levels: Image, supported: Image, image: Image) -> Image:
     a colour cast. Colour adds nothing where the network sees soil or straw, and leaves that are
     not green stay as the network drew them.
     """
-    green = cv2.transform(image, _GREENNESS)
-    soil = green[::8, ::8][levels[::8, ::8] < _POSSIBLE]
-    green = cv2.addWeighted(green, 1, green, 0, -float(soil.mean()) if len(soil) else -100.0)
+    blue, green, red = cv2.split(image)
+    rest = cv2.addWeighted(blue, 0.5, red, 0.5, 0)
+    soil = (green[::8, ::8].astype(np.int16) - rest[::8, ::8])[levels[::8, ::8] < _POSSIBLE]
+    green = cv2.addWeighted(green, 1, rest, -1, -float(soil.mean()) if len(soil) else 0.0)
     greenest = cv2.dilate(green, _AROUND)
     leafy = cv2.compare(green, cv2.convertScaleAbs(greenest, alpha=_EDGE_SHARE), cv2.CMP_GT)
     by_colour = cv2.bitwise_and(leafy, above(levels, _POSSIBLE))

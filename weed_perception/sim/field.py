@@ -46,6 +46,12 @@ class FieldPlan:
     drip_tape: bool = False
 
 
+# Four plants of this are in view at once, so that a single frame shows the row.
+CLOSE_ROW = FieldPlan(
+    3, "pak_choi", 0.13, plant_spacing_m=0.18, missing_share=0, planting_error_m=0.003
+)
+
+
 @dataclass(frozen=True)
 class Plant:
     """A plant and its truth. Its `id` owns its pixels."""

@@ -63,8 +63,7 @@ class Rig:
         self.camera = camera
         self._ground = Ground(field, camera.centre_m_per_px)
         width, height = camera.size
-        pixels = np.dstack(np.meshgrid(np.arange(width), np.arange(height))) + 0.5
-        self._ground_m = camera.to_ground(pixels).reshape(height, width, 2).astype(np.float32)
+        self._ground_m = camera.ground_map_m
         self._shadow = shadow
         self._tile = lru_cache(96)(self._render_tile)
         self._mosaic = lru_cache(1)(self._join_tiles)

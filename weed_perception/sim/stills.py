@@ -20,12 +20,11 @@ def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def _draw_plan(seed: int, view_m: float, rng: np.random.Generator) -> FieldPlan:
+    # A model that is shown smaller crops than these finds them among the weeds.
     diameter = _log_uniform(rng, max(0.065, view_m / 17), min(0.5, view_m / 2.3))
-    if rng.random() < 0.1:  # Seedlings, sown where they stand.
-        diameter = view_m / rng.uniform(17, 30)
     weed_diameter = min(_log_uniform(rng, 0.018, 0.07) * math.sqrt(view_m), diameter * 0.5)
     crowding = (0.03 / max(weed_diameter, 0.03)) ** 1.5 / view_m
-    spacing = max(diameter * rng.uniform(0.85, 1.5), min(rng.uniform(0.14, 0.5), 5 * diameter))
+    spacing = max(diameter * rng.uniform(0.85, 1.5), rng.uniform(0.14, 0.5))
     return FieldPlan(
         seed=seed,
         crop=str(rng.choice(list(_CROPS), p=list(_CROPS.values()))),

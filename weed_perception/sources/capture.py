@@ -6,7 +6,8 @@ import shlex
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import cv2
 from weed_perception.errors import InputError
 from weed_perception.frame import BadFrame, Frame
 from weed_perception.settings import SourceSettings
+from weed_perception.sources.arrival import ArrivalClock
 from weed_perception.sources.source import Source
 
 _TIMEOUT_MS = 2000
@@ -52,16 +54,22 @@ def _open_device(settings: SourceSettings) -> cv2.VideoCapture:
     return camera
 
 
-def _read(camera: cv2.VideoCapture, failure: str, driver_clock: bool) -> Iterator[Frame | BadFrame]:
+def _read(
+    connect: Callable[[], cv2.VideoCapture], failure: str, driver_clock: bool
+) -> Iterator[Frame | BadFrame]:
+    clock = ArrivalClock()
+    camera = connect()
     try:
         for number in count():
+            clock.begin_read()
             if not camera.grab():
                 raise InputError(failure)
-            stamp_s = time.time()
+            taken_s = clock.taken_s()
             # V4L2 stamps each buffer on the monotonic clock when it is captured.
-            age_s = time.monotonic() - camera.get(cv2.CAP_PROP_POS_MSEC) / 1000
-            if driver_clock and 0 <= age_s < 10:
-                stamp_s -= age_s
+            driver_s = camera.get(cv2.CAP_PROP_POS_MSEC) / 1000
+            if driver_clock and 0 <= time.monotonic() - driver_s < 10:
+                taken_s = driver_s
+            stamp_s = time.time() - (time.monotonic() - taken_s)
             decoded, image = camera.retrieve()
             name = str(number)
             yield Frame(image, stamp_s, name) if decoded else BadFrame(name, "A frame was damaged.")
@@ -93,7 +101,9 @@ def _gstreamer_frames(pipeline: str) -> Iterator[Frame | BadFrame]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         try:
             assert process.stdout is not None
-            yield from _read(_open_stream(f"pipe:{process.stdout.fileno()}"), failure, False)
+            yield from _read(
+                partial(_open_stream, f"pipe:{process.stdout.fileno()}"), failure, False
+            )
         finally:
             process.kill()
 
@@ -107,11 +117,11 @@ def capture_source(settings: SourceSettings) -> Source:
             return _gstreamer_frames(uri)
         if "://" in uri:
             failure = f"The stream {shown(uri)} gives no frames. Check its address and the network."
-            return _read(_open_stream(uri), failure, False)
+            return _read(partial(_open_stream, uri), failure, False)
         failure = (
             f"The camera {uri} gives no frames. It may be unplugged, not a colour video device, "
             f"or in use by another program (`fuser {uri}` names it)."
         )
-        return _read(_open_device(settings), failure, True)
+        return _read(partial(_open_device, settings), failure, True)
 
     return Source(frames, live=True)

@@ -6,7 +6,6 @@ from weed_perception.bags import BAG_SUFFIXES
 from weed_perception.errors import InputError
 from weed_perception.images import is_image_file, list_images
 from weed_perception.settings import Settings
-from weed_perception.sources.capture import capture_source
 from weed_perception.sources.files import image_source, video_source
 from weed_perception.sources.source import Source
 
@@ -38,6 +37,8 @@ def open_recording(path: Path, settings: Settings) -> Source:
 
 def open_source(settings: Settings) -> Source:
     """Open `source.uri`."""
+    from weed_perception.sources.capture import capture_source  # noqa: PLC0415 (needs Linux)
+
     uri = settings.source.uri
     path = Path(uri).expanduser()
     if "://" in uri or " ! " in uri:

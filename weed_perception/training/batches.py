@@ -1,6 +1,7 @@
 """Drawing batches of augmented windows, in worker processes when a GPU waits for them."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
@@ -115,7 +116,8 @@ class _Stream(IterableDataset[Batch | InputError]):
 
 def spare_cores() -> int:
     """Return how many workers a process that drives a GPU can have."""
-    cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores //= int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
     return min(max(cores - 2, 1), _MAX_WORKERS)
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import logging
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -13,54 +12,36 @@ import onnx
 import torch
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
-from onnxruntime import quantization
 from torch import Tensor, nn
 
-from weed_perception.arrays import Floats, Image
+from weed_perception.arrays import Image
 from weed_perception.errors import InputError
 from weed_perception.inference import read_info
 from weed_perception.model_format import INFO_KEY, WEIGHTS_KEY, ModelInfo
+from weed_perception.training.quantise import FLOAT_INPUT, quantise
 
-_FLOAT_INPUT = "pixels"
-# Logits beyond these ranges change no decision, and narrow ranges keep int8's steps fine.
-_HEAD_RANGES = {"scores": (-7, 5), "shapes": (-5, 5), "vegetation": (-8, 8), "crop": (-8, 8)}
-
-
-def as_input(image: Image) -> Floats:
-    """Return an image as the torch networks take it."""
-    return np.asarray(image.transpose(2, 0, 1)[None] / 255, np.float32)
+_TO_PLANES = (0, 3, 1, 2)
 
 
-class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, images: Sequence[Image]) -> None:
-        self._feeds = ({_FLOAT_INPUT: as_input(image)} for image in images)
+def _widen_stem(graph: onnx.GraphProto, quantised: str) -> None:
+    """Read four pixels as one of twelve channels: int8 kernels crawl on three.
 
-    def get_next(self) -> dict[str, Image] | None:
-        return next(self._feeds, None)
-
-
-def _quantise(path: Path, images: Sequence[Image]) -> None:
-    def span(low: float, high: float) -> list[dict[str, np.float32]]:
-        return [{"rmin": np.float32(low), "rmax": np.float32(high)}]
-
-    ranges = {_FLOAT_INPUT: span(0, 1)}
-    for node in onnx.load(path).graph.node:
-        head = node.name.split("/")[-2] if node.op_type == "Conv" else ""
-        if head in _HEAD_RANGES:
-            ranges[node.output[0]] = span(*_HEAD_RANGES[head])
-    logging.disable(logging.WARNING)  # Its advice to pre-process does not apply to this graph.
-    try:
-        quantization.quantize_static(
-            path,
-            path,
-            _Calibration(images),
-            per_channel=True,
-            reduce_range=True,  # Full 8-bit weights overflow on processors without VNNI.
-            activation_type=quantization.QuantType.QUInt8,
-            extra_options={"TensorQuantOverrides": ranges, "CalibMovingAverage": True},
-        )
-    finally:
-        logging.disable(logging.NOTSET)
+    The first convolution's 4x4 steps become 4x1 ones, with the same weights and answers.
+    """
+    reader = next(node for node in graph.node if quantised in node.input)
+    stem = next(node for node in graph.node if reader.output[0] in node.input)
+    source = next(node.input[0] for node in graph.node if stem.input[1] in node.output)
+    weights = next(tensor for tensor in graph.initializer if tensor.name == source)
+    wide = numpy_helper.to_array(weights).transpose(0, 3, 1, 2).reshape(-1, 12, 4, 1)
+    weights.CopyFrom(numpy_helper.from_array(wide, source))
+    for attribute in stem.attribute:
+        if attribute.name in ("kernel_shape", "strides"):
+            attribute.ints[1] = 1
+    reader.input[0] = "wide_bytes"
+    graph.initializer.append(numpy_helper.from_array(np.array([1, 0, -1, 12]), "wide_shape"))
+    graph.node.insert(0, helper.make_node("Reshape", ["image", "wide_shape"], ["wide"]))
+    graph.node.insert(1, helper.make_node("Transpose", ["wide"], ["wide_bytes"], perm=_TO_PLANES))
+    del graph.value_info[:]
 
 
 def _take_bytes(model: onnx.ModelProto) -> None:
@@ -68,19 +49,18 @@ def _take_bytes(model: onnx.ModelProto) -> None:
     graph = model.graph
     shape = (1, "height", "width", 3)
     graph.input[0].CopyFrom(helper.make_tensor_value_info("image", onnx.TensorProto.UINT8, shape))
-    readers = [node for node in graph.node if _FLOAT_INPUT in node.input]
+    readers = [node for node in graph.node if FLOAT_INPUT in node.input]
     quantiser = next((node for node in readers if node.op_type == "QuantizeLinear"), None)
     if quantiser:  # The bytes are already the quantised input.
         graph.node.remove(quantiser)
         for node in graph.node:
-            if node.op_type == "Shape" or quantiser.output[0] in node.input:
+            if node.op_type == "Shape":
                 node.input[0] = "bytes"  # `PlantNet` asks for no shape but the image's.
+        _widen_stem(graph, quantiser.output[0])
     else:
         graph.initializer.append(numpy_helper.from_array(np.array(1 / 255, np.float32), "step"))
-        graph.node.insert(
-            0, helper.make_node("DequantizeLinear", ["bytes", "step"], [_FLOAT_INPUT])
-        )
-    graph.node.insert(0, helper.make_node("Transpose", ["image"], ["bytes"], perm=(0, 3, 1, 2)))
+        graph.node.insert(0, helper.make_node("DequantizeLinear", ["bytes", "step"], [FLOAT_INPUT]))
+    graph.node.insert(0, helper.make_node("Transpose", ["image"], ["bytes"], perm=_TO_PLANES))
 
 
 def _pack_weights(network: nn.Module) -> str:
@@ -111,13 +91,13 @@ def export_onnx(
             draft,
             dynamo=False,
             opset_version=17,
-            input_names=[_FLOAT_INPUT],
+            input_names=[FLOAT_INPUT],
             output_names=list(output_names),
-            dynamic_axes={_FLOAT_INPUT: sides}
+            dynamic_axes={FLOAT_INPUT: sides}
             | {name: {1: f"{name}_1", 2: f"{name}_2"} for name in output_names},
         )
         if calibration:
-            _quantise(draft, calibration)
+            quantise(draft, network, calibration)
         model = onnx.load(draft)
     _take_bytes(model)
     helper.set_model_props(

@@ -4,10 +4,10 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from weed_perception.classes import WEED
+from weed_perception.images import decode_image, encode_image
 from weed_perception.labels.photo import LabelledPhoto
 from weed_perception.sim.stills import draw_still
 from weed_perception.training.examples import Example, load_example, masked_example
@@ -67,8 +67,8 @@ class SimulatedSupply:
         if rng.random() * min(len(self._stills), _DRAWS_PER_STILL) < 1:
             # Benchmarks and tests use small seeds.
             image, truth = draw_still(int(rng.integers(10**6, 10**12)))
-            packed = cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, rng.integers(55, 98)))
-            photo = np.asarray(cv2.imdecode(packed[1], cv2.IMREAD_COLOR))
+            jpeg = encode_image(image, ".jpg", quality=int(rng.integers(55, 98)))
+            photo = decode_image(jpeg, "A simulated photo")
             self._stills.append(masked_example(photo, truth.mask, truth.labels, self._input_pixels))
         return self._stills[int(rng.integers(len(self._stills)))]
 

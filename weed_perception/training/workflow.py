@@ -24,8 +24,9 @@ from weed_perception.model_format import ModelInfo
 from weed_perception.settings import DetectorSettings, Settings
 from weed_perception.training import architectures
 from weed_perception.training.batches import WindowSampler, draw_batches, spare_cores
-from weed_perception.training.export import as_input, export_onnx, read_weights
+from weed_perception.training.export import export_onnx, read_weights
 from weed_perception.training.fit import Training, rank, training_device
+from weed_perception.training.quantise import as_input
 from weed_perception.training.supplies import PhotoSupply, SimulatedSupply, Supply
 from weed_perception.view.overlay import contact_sheet
 
@@ -53,6 +54,7 @@ class TrainingJob:
     seed: int = 0
     simulated: float = 0.0
     batch: int | None = None
+    pace: float | None = None
 
 
 def split(photos: list[LabelledPhoto]) -> tuple[list[LabelledPhoto], list[LabelledPhoto]]:
@@ -169,9 +171,9 @@ def train(
         size = job.batch or _BATCH_SIZES[device.type]
         workers = spare_cores() if device.type == "cuda" else 0
         batches = draw_batches(sampler, size, device, workers, (job.seed, rank(), training.steps))
-        # The steadier gradients of a larger batch bear longer steps.
-        pace = (_FINE_TUNING_PACE if trained else 1.0) * (size / _BATCH_SIZES["cpu"]) ** 0.25
-        finishing_s = 6 + len(val) * (0.08 if architecture.int8 else 0.4)
+        pace = job.pace or (_FINE_TUNING_PACE if trained else 1.0)
+        pace *= (size / _BATCH_SIZES["cpu"]) ** 0.25  # Steadier gradients bear longer steps.
+        finishing_s = 9 + len(val) * (0.08 if architecture.int8 else 0.4)
         budget_s = max(
             job.minutes * 60 - (time.monotonic() - started_s) - finishing_s, job.minutes * 20
         )
