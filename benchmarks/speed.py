@@ -1,8 +1,9 @@
-"""Our times beside the peers', on one core, from one run.
+"""Every speed figure, beside the peers', from one run. All but the live stack's are on one core.
 
-python benchmarks/speed.py PEERS_FOLDER    (see export_peers.py)
+python benchmarks/speed.py PEERS_FOLDER [--photos FOLDER]    (see export_peers.py)
 """
 
+import importlib.util
 import os
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from guidance import field_for
 from weed_perception import Pipeline, Settings
 from weed_perception.bags.writer import BagWriter
 from weed_perception.camera import Camera
-from weed_perception.images import encode_image, write_image
+from weed_perception.images import encode_image, list_images, read_image, write_image
 from weed_perception.inference import SHIPPED_MODEL, open_session
 from weed_perception.runs.run import RunJob, run_or_report
 from weed_perception.segment.exg import exg_mask
@@ -95,17 +96,27 @@ def decode_and_process(path: Path) -> None:
         pipeline.process_frame(frame)
 
 
-def main(peers: Path) -> None:
-    """Print every figure."""
+def frame_time(images: list[np.ndarray]) -> float:
+    """Return the median time of a frame, in a stream of these."""
+    pipeline = Pipeline()
+    each = [seconds(pipeline.process, image, n / FPS) for n, image in enumerate(images)]
+    return float(np.median(each))
+
+
+def main(peers: Path, photos: Path | None = None) -> None:
+    """Print every figure. `photos` is a folder of real images, which are brought to 1080p."""
+    if importlib.util.find_spec("rclpy"):
+        subprocess.run([sys.executable, Path(__file__).with_name("live.py")], check=True)
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     cv2.setNumThreads(1)
     usual = drive(*CASES["1080p, 40 weeds"])
     times = networks(peers, usual[0])
     for name, (size, changes) in CASES.items():
-        pipeline = Pipeline()
         images = usual if name == next(iter(CASES)) else drive(size, changes)
-        each = [seconds(pipeline.process, image, n / FPS) for n, image in enumerate(images)]
-        times[f"whole frame: {name}"] = float(np.median(each))
+        times[f"whole frame: {name}"] = frame_time(images)
+    if photos:
+        images = [cv2.resize(read_image(path), (1920, 1080)) for path in list_images(photos)]
+        times["whole frame: 1080p, real photos"] = frame_time(images)
     print("| | median | of YOLO26n's network |\n|---|---|---|")
     for name, value in times.items():
         print(f"| {name} | {value * 1000:.2f} ms | {value / times['yolo26n']:.2f} |")

@@ -1,5 +1,6 @@
 """Opening models: ours, and other people's YOLO exports."""
 
+import cv2
 import numpy as np
 import onnx
 import onnxruntime
@@ -7,6 +8,7 @@ import pytest
 
 from weed_perception import InputError, Pipeline, inference, load_settings
 from weed_perception.classes import CROP, WEED
+from weed_perception.detections import Detections
 from weed_perception.gpu_graph import gpu_graph
 
 # In a 640x640 letterbox of a 1280x720 frame, whose top 140 rows are padding.
@@ -121,3 +123,15 @@ def test_the_graph_for_gpus_has_no_int8_and_answers_alike(photo, half):
     )
     for wanted, given in zip(stored, rewritten, strict=True):
         assert given.dtype == np.float32 and np.abs(wanted - given).mean() < 0.15
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_many_boxes_are_thinned_as_if_every_pair_were_compared(seed):
+    rng = np.random.default_rng(seed)
+    corners, sides = rng.uniform(-20, 600, (900, 2)), rng.lognormal(2.6, 0.6, (900, 2))
+    corners[:100] = corners[100:200] + rng.normal(0, 2, (100, 2))
+    scores = rng.permutation(900) / 1000 + 0.01
+    found = Detections.from_boxes(np.hstack([corners, corners + sides]), np.full(900, WEED), scores)
+    wanted = cv2.dnn.NMSBoxes(np.hstack([corners, sides]).tolist(), scores.tolist(), 0.0, 0.5)
+    assert len(wanted) < 900
+    assert found.without_overlaps(0.5).scores.tolist() == scores[wanted].tolist()

@@ -9,6 +9,22 @@ from weed_perception.arrays import Bools, Floats, Image, Ints
 
 WEAK_SCORE = 0.08  # Detections down to this score are kept, since they protect crops.
 MAX_DETECTIONS = 1000
+_FEW_BOXES = 200
+_GRID_CELLS = 200
+
+
+def _lonely(boxes_px: Floats) -> Bools:
+    """Tell which boxes hold no other's centre, as each of two with an IoU over a half must."""
+    centres = (boxes_px[:, :2] + boxes_px[:, 2:]) / 2
+    origin, cell_px = centres.min(0), np.ptp(centres) / (_GRID_CELLS - 1) + 1e-3
+    points = np.hstack([boxes_px, centres]).reshape(-1, 3, 2)
+    cells = ((points - origin) / cell_px).clip(0, _GRID_CELLS - 1).astype(int)
+    x0, y0, x1, y1, x, y = cells.reshape(-1, 6).T
+    counts = np.zeros((_GRID_CELLS, _GRID_CELLS), np.float32)
+    np.add.at(counts, (y, x), np.float32(1))
+    sums = cv2.integral(counts)
+    alone: Bools = sums[y1 + 1, x1 + 1] - sums[y0, x1 + 1] - sums[y1 + 1, x0] + sums[y0, x0] < 1.5
+    return alone
 
 
 @dataclass(frozen=True)
@@ -44,10 +60,17 @@ class Detections:
 
     def without_overlaps(self, iou: float) -> "Detections":
         """Keep the best of each class's overlapping boxes, strongest first."""
-        corners = self.boxes_px[:, :2] + 1e4 * self.kinds[:, None]  # Sets the classes apart.
-        rectangles = np.hstack([corners, self.boxes_px[:, 2:] - self.boxes_px[:, :2]])
-        kept = cv2.dnn.NMSBoxes(rectangles.tolist(), self.scores.tolist(), 0.0, iou)
-        return self[np.array(kept[:MAX_DETECTIONS], int)]
+        kept = np.zeros(len(self), bool)
+        if len(self) > _FEW_BOXES and iou >= 0.5:  # Comparing all pairs would be slow.
+            kept = _lonely(self.boxes_px)
+        rest = np.flatnonzero(~kept)
+        boxes = self.boxes_px[rest]
+        corners = boxes[:, :2] + 1e4 * self.kinds[rest, None]  # Sets the classes apart.
+        rectangles = np.hstack([corners, boxes[:, 2:] - boxes[:, :2]])
+        best = cv2.dnn.NMSBoxes(rectangles.tolist(), self.scores[rest].tolist(), 0.0, iou)
+        kept[rest[np.array(best, int)]] = True
+        order = np.argsort(-self.scores, kind="stable")
+        return self[order[kept[order]][:MAX_DETECTIONS]]
 
 
 @dataclass(frozen=True)

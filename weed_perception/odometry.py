@@ -32,7 +32,7 @@ class _Texture:
 
     @cached_property
     def corners(self) -> tuple[Sequence[cv2.KeyPoint], Image]:
-        orb = cv2.ORB.create(300, nlevels=1, edgeThreshold=16, fastThreshold=12)
+        orb = cv2.ORB.create(200, nlevels=1, edgeThreshold=16, fastThreshold=12)
         return orb.detectAndCompute(self.detail, None)
 
 
@@ -88,7 +88,7 @@ class VisualOdometry:
         """Leaves sway and stand above the ground, so they serve only where they hide the soil."""
         points, height = self._grid_px, 0.0
         if vegetation is not None:
-            soil = cv2.blur(vegetation, (21, 21))[points[:, 1], points[:, 0]] < 60
+            soil = cv2.blur(vegetation[::3, ::3], (7, 7))[points[:, 1] // 3, points[:, 0] // 3] < 60
             if soil.sum() >= 2.5 * _MIN_POINTS:
                 points = points[soil]
             else:

@@ -22,6 +22,7 @@ from weed_perception.labels.labelme import write_labelme
 from weed_perception.labels.photo import Label, LabelledPhoto
 from weed_perception.observer import Observer
 from weed_perception.reduction import resize
+from weed_perception.segment.protection import KNOWN_SCORE, SURE_SCORE
 from weed_perception.settings import Settings
 from weed_perception.view.overlay import COLOURS, contact_sheet
 
@@ -102,16 +103,16 @@ def _covered(boxes_px: Floats, others_px: Floats) -> Floats:
 def _label_view(view: _View, likeness: Floats, alike: Floats, usual: float, size_px: float) -> None:
     found = view.found
     fitting = (view.sizes_px > 0.4 * size_px) & (view.sizes_px < 2.2 * size_px) & view.shapely
-    good = (
-        fitting
-        & (alike > 0.5 * usual)
-        & ((view.in_row & (found.scores > 0.2)) | (found.scores > 0.5))
-    )
+    known = found.scores > KNOWN_SCORE
+    good = fitting & (alike > 0.5 * usual) & ((view.in_row & (found.scores > 0.2)) | known)
+    # A field may hold two varieties, so a plant that the model knows needs only to stand in a row.
+    good |= known & view.in_row & view.shapely
     crops = np.empty((0, 4))
     for box in found.boxes_px[good]:  # Strongest first, so a plant's part or twin is dropped.
         if max(_covered(box[None], crops).max(), _covered(crops, box[None]).max(initial=0)) < 0.5:
             crops = np.vstack([crops, box])
-    maybe = found.boxes_px[~good & (alike > 0.3 * usual) & (view.sizes_px < 2.2 * size_px)]
+    plausible = (alike > 0.3 * usual) | (found.scores > SURE_SCORE)
+    maybe = found.boxes_px[~good & plausible & (view.sizes_px < 2.2 * size_px)]
     maybe = np.vstack([maybe, _lookalike_boxes(likeness, 0.6 * usual, size_px)])
     zoom = np.tile(np.divide(view.photo.size, likeness.shape[::-1]), 2)
     for boxes, doubtful in ((crops, False), (maybe[_covered(maybe, crops) < 0.4], True)):
