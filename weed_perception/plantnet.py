@@ -32,7 +32,7 @@ def _levels(logits: Floats) -> Image:
     return cv2.addWeighted(logits, step, logits, 0, odds_level(0), dtype=cv2.CV_8U)
 
 
-def _plants(logits: Floats, shapes: Floats, min_score: float) -> Detections:
+def _plants(logits: Floats, shapes: Floats, crop: Floats, min_score: float) -> Detections:
     """Each peak of the scores is a plant; the anchors round it vote on its box and stem."""
     lowest = math.log(min_score / (1 - min_score))
     peaks = np.flatnonzero(logits >= np.maximum(cv2.dilate(logits, _NEIGHBOURS), lowest))
@@ -51,7 +51,10 @@ def _plants(logits: Floats, shapes: Floats, min_score: float) -> Detections:
     agreed = (weights[:, None] @ votes)[:, 0] / weights.sum(1, keepdims=True)
     centres, half_sizes, stems = agreed[:, :2], agreed[:, 2:4] / 2, agreed[:, 4:]
     boxes = np.hstack([centres - half_sizes, centres + half_sizes])
-    return Detections(boxes, classes + CROP, scores[:, 4], stems).without_overlaps(0.5)
+    # A crop box on what the map takes for weed is usually wrong.
+    backing = np.where(classes, 1, (1 + np.exp(-crop[rows, columns])) ** -0.5)
+    found = Detections(boxes, classes + CROP, scores[:, 4] * backing, stems)
+    return found[found.scores >= min_score].without_overlaps(0.5)
 
 
 class PlantNetModel:
@@ -66,6 +69,6 @@ class PlantNetModel:
         height, width = reduced.shape[:2]
         outputs = self._session.run(None, {"image": pad_for_network(reduced)[None]})
         scores, shapes, vegetation, crop = (output[0] for output in outputs)
-        crop = crop[: round(height / ANCHOR_STRIDE_PX), : round(width / ANCHOR_STRIDE_PX)]
-        maps = Maps(_levels(vegetation[:height, :width]), _levels(crop))
-        return _plants(scores, shapes, min_score), maps
+        shown = crop[: round(height / ANCHOR_STRIDE_PX), : round(width / ANCHOR_STRIDE_PX)]
+        maps = Maps(_levels(vegetation[:height, :width]), _levels(shown))
+        return _plants(scores, shapes, crop, min_score), maps
