@@ -235,3 +235,12 @@ def test_nothing_is_treated_until_a_crop_has_been_recognised():
 def test_real_seedlings_of_an_unknown_crop_are_not_condemned(data):
     scores = evaluate(read_dataset(data / "beet" / "val"), load_settings(None, [])).scores
     assert scores["crops condemned"] < 0.05 and scores["soil as weed"] < 0.0005
+
+
+def test_targets_outlive_their_passing_of_the_images_edge():
+    rig, stack, passing = close_row(weeds_per_m2=150, weed_diameter_m=0.02), pipeline(), set()
+    for pose, image, time_s in along(rig, 0.8, step_m=0.008):
+        weeds = stack.process(image, time_s).weeds
+        if pose.x_m < 0.6:
+            passing.update(weeds.ids[np.abs(weeds.points_base_m[:, 0] + 0.24) < 0.02])
+    assert len(passing & set(weeds.ids)) > 0.9 * len(passing) > 40

@@ -92,7 +92,7 @@ def test_every_step_of_an_ablation_changes_something():
 @pytest.mark.parametrize("paper", ["pak-choi", "cabbage"])
 def test_each_paper_trains_exports_and_runs(paper, tmp_path, monkeypatch):
     monkeypatch.setitem(architectures.ABLATIONS, paper, [architectures.PAPERS[paper]])
-    monkeypatch.setattr("weed_perception.training.fit._BATCH_SIZES", {"cpu": 2, "cuda": 2})
+    monkeypatch.setattr("weed_perception.training.workflow._BATCH_SIZES", {"cpu": 2, "cuda": 2})
     invoke("simulate", "--out", tmp_path / "data", "--stills", 4)
     ran = invoke("ablate", paper, tmp_path / "data", "--out", tmp_path / "out", "--minutes", 0.01)
     assert ran.code == 0 and architectures.PAPERS[paper] in ran.text and "crop AP50" in ran.text

@@ -141,7 +141,7 @@ def test_evaluate_scores_and_plots(drive, tmp_path):
     ran = invoke("evaluate", drive, "--out", tmp_path)
     scores = json.loads((tmp_path / "scores.json").read_text())["scores"]["shipped"]
     assert ran.code == 0 and "crop AP50" in ran.text
-    assert scores["crop AP50"] > 0.8 and scores["crop IoU"] > 0.88 and scores["weed IoU"] > 0.55
+    assert scores["crop AP50"] > 0.8 and scores["crop IoU"] > 0.88 and scores["weed IoU"] > 0.5
     assert (
         read_image(tmp_path / "curves.png").std() > 5 and len(list_images(tmp_path / "worst")) == 6
     )

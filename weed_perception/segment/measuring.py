@@ -30,6 +30,7 @@ class Candidates:
     patches: Patches
     thickness: Image  # 255 deep inside a leaf, less toward its rim.
     boxes_px: Floats
+    hearts_px: Floats
     points_m: Floats
     areas_m2: Floats
     lengths_m: Floats
@@ -48,7 +49,8 @@ class Candidates:
         empty = 1 - patches.areas_px / sides.prod(1)
         lengths = np.hypot(sides.max(1), sides.min(1) * empty)
         points = sighting.camera.to_ground(hearts)
-        return cls(patches, thickness, boxes, points, patches.areas_px * scale**2, lengths * scale)
+        areas = patches.areas_px * scale**2
+        return cls(patches, thickness, boxes, hearts, points, areas, lengths * scale)
 
     @property
     def widths_m(self) -> Floats:

@@ -13,6 +13,7 @@ from weed_perception.classes import CROP, PROTECTED, WEED
 _CONFIRMING_FRAMES = 2
 _MAX_TARGETS = 20_000
 _MIN_REACH_M = 0.012
+_RIM_PX = 5
 
 _TARGET = np.dtype(
     [
@@ -71,15 +72,22 @@ class TargetMap:
         """Forget every weed. Their ids are not used again."""
         self._targets = self._targets[:0]
 
-    def _review(self, points_base_m: Floats, mask: Image, camera: Camera) -> tuple[Ints, Ints]:
-        """Return the targets in view and the mask's value under each."""
+    def _review(
+        self, points_base_m: Floats, mask: Image, camera: Camera
+    ) -> tuple[Ints, Ints, Bools]:
+        """Return the targets in view and the mask's value under each, and whether that counts.
+
+        A weed that is leaving the image is protected as a sliver, which says nothing against it.
+        """
         view = camera.footprint_m
         near = (points_base_m > view.min(0) - 0.05) & (points_base_m < view.max(0) + 0.05)
         rows = np.flatnonzero(near[:, 0] & near[:, 1])
         pixels = camera.to_pixels(points_base_m[rows])
-        inside = ((pixels >= 0) & (pixels < camera.size)).all(1)
+        edge_px = np.minimum(pixels, camera.size - pixels).min(1)
+        inside = edge_px > 0
         columns, lines = pixels[inside].astype(int).T
-        return rows[inside], mask[lines, columns]
+        values = mask[lines, columns]
+        return rows[inside], values, (edge_px[inside] > _RIM_PX) | (values == CROP)
 
     def _add(self, seen: Weeds, new: Bools, points_odom_m: Floats, hits: int) -> None:
         added = np.zeros(np.count_nonzero(new), _TARGET)
@@ -99,7 +107,7 @@ class TargetMap:
             last = None
         targets, pose = self._targets, motion.pose
         known_m = pose.from_parent(targets["point"])
-        shown, values = self._review(known_m, mask, camera)
+        shown, values, telling = self._review(known_m, mask, camera)
         partners, nearest = match_points(
             seen.points_m,
             np.maximum(seen.reaches_m, _MIN_REACH_M),
@@ -109,8 +117,9 @@ class TargetMap:
         rows, seen_odom_m = shown[partners[nearest]], pose.to_parent(seen.points_m)
         weed_there = values == WEED
         weed_there[partners[nearest]] = True
-        targets["doubts"][shown] += np.where(values == CROP, 10.0, ~weed_there)
-        targets["barred"][shown] = (values == CROP) | (values == PROTECTED) & ~weed_there
+        targets["doubts"][shown] += telling * np.where(values == CROP, 10.0, ~weed_there)
+        barred = (values == CROP) | (values == PROTECTED) & ~weed_there
+        targets["barred"][shown[telling]] = barred[telling]
         targets["hits"][rows] += 1
         # A weed that is leaving the image shrinks, so its place comes from its fuller views.
         fuller = seen.areas_m2[nearest] >= 0.8 * targets["area"][rows]
