@@ -4,7 +4,7 @@
   holds five. UDP stays, for subscribers on other computers.
 
   A node that is started again is found sooner than with the defaults, which wait 1 s on the dead
-  one's shared memory and 3 s between announcements.
+  one's shared memory and 3 s between announcements, and go on writing to it for 20 s.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -25,6 +25,10 @@
     <rtps>
       <builtin>
         <discovery_config>
+          <leaseDuration>
+            <sec>4</sec>
+            <nanosec>0</nanosec>
+          </leaseDuration>
           <leaseAnnouncement>
             <sec>0</sec>
             <nanosec>300000000</nanosec>

@@ -17,6 +17,10 @@
     <rtps>
       <builtin>
         <discovery_config>
+          <leaseDuration>
+            <sec>4</sec>
+            <nanosec>0</nanosec>
+          </leaseDuration>
           <leaseAnnouncement>
             <sec>0</sec>
             <nanosec>300000000</nanosec>

@@ -113,7 +113,8 @@ class VisualOdometry:
             minEigThreshold=1e-5,
         )
         contrast = cv2.meanStdDev(texture.detail)[1][0, 0]
-        good = (status.ravel() > 0) & (errors.ravel() < 0.6 * contrast)
+        good = status.ravel() > 0
+        good[good] = errors.ravel()[good] < 0.6 * contrast  # The other errors are undefined.
         now_m = self._camera.to_ground((found.reshape(-1, 2)[good] + 0.5) * 2, key.height_m)
         return key.points_m[usable][good], now_m
 

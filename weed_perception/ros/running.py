@@ -10,6 +10,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from weed_perception.errors import BAD_INPUT_EXIT_CODE, InputError
+from weed_perception.ros.shared_memory import note_own_ports, noted_ports_held, remove_notes
 
 
 def run_node(make: Callable[[], Any]) -> None:
@@ -20,13 +21,16 @@ def run_node(make: Callable[[], Any]) -> None:
     # rclpy's own handlers end the context at once, before a node can publish its last word.
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
-        node = make()
+        with noted_ports_held():
+            node = make()
+        notes = note_own_ports()
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while not stopping:
             executor.spin_once(timeout_sec=0.2)
         executor.shutdown()
         node.destroy_node()
+        remove_notes(notes)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT_EXIT_CODE)
