@@ -9,8 +9,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -55,8 +55,8 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def networks(peers: Path, image: np.ndarray) -> dict[str, float]:
-    """Return the networks' median times, taken in turns so that all meet the same conditions."""
+def networks(peers: Path, image: np.ndarray) -> dict[str, Callable[[], object]]:
+    """Return a call for each network, and for each peer followed by the published segmentation."""
     small = cv2.resize(image, (640, 384))
     blob, boxes = cv2.dnn.blobFromImage(small, 1 / 255), np.array([[250.0, 100, 380, 230]])
     device = DetectorSettings(device="cpu")
@@ -66,11 +66,23 @@ def networks(peers: Path, image: np.ndarray) -> dict[str, float]:
         session = open_session(peers / f"{name}.onnx", device)
         work[name] = lambda session=session: session.run(None, {"images": blob})
         work[f"{name} and ExG"] = lambda name=name: (work[name](), exg_mask(small, boxes, False))
-    times = defaultdict(list)
-    for _ in range(10):
-        for name, call in work.items():
-            times[name] += [seconds(call) for _ in range(10)]
-    return {name: float(np.median(values)) for name, values in times.items()}
+    return work
+
+
+def stream(images: list[np.ndarray]) -> list[Callable[[], object]]:
+    """Return a call for each frame, in order."""
+    pipeline = Pipeline()
+    return [partial(pipeline.process, image, n / FPS) for n, image in enumerate(images)]
+
+
+def compare(name: str, calls: list[Callable[[], object]], peer: Callable[[], object]) -> None:
+    """Time calls in turns with the peer, since a shared machine's speed drifts."""
+    ours, theirs = [], []
+    for start in range(0, len(calls), 15):
+        ours += map(seconds, calls[start : start + 15])
+        theirs += map(seconds, [peer] * 6)
+    time_s = np.median(ours)
+    print(f"| {name} | {time_s * 1000:.1f} ms | {time_s / np.median(theirs):.2f} |")
 
 
 def recordings(images: list[np.ndarray], folder: Path) -> dict[str, Path]:
@@ -96,13 +108,6 @@ def decode_and_process(path: Path) -> None:
         pipeline.process_frame(frame)
 
 
-def frame_time(images: list[np.ndarray]) -> float:
-    """Return the median time of a frame, in a stream of these."""
-    pipeline = Pipeline()
-    each = [seconds(pipeline.process, image, n / FPS) for n, image in enumerate(images)]
-    return float(np.median(each))
-
-
 def main(peers: Path, photos: Path | None = None) -> None:
     """Print every figure. `photos` is a folder of real images, which are brought to 1080p."""
     if importlib.util.find_spec("rclpy"):
@@ -110,16 +115,17 @@ def main(peers: Path, photos: Path | None = None) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     cv2.setNumThreads(1)
     usual = drive(*CASES["1080p, 40 weeds"])
-    times = networks(peers, usual[0])
+    work = networks(peers, usual[0])
+    peer = work["yolo26n"]
+    print("| | median | of YOLO26n's network |\n|---|---|---|")
+    for name, call in work.items():
+        compare(name, [call] * 60, peer)
     for name, (size, changes) in CASES.items():
         images = usual if name == next(iter(CASES)) else drive(size, changes)
-        times[f"whole frame: {name}"] = frame_time(images)
+        compare(f"whole frame: {name}", stream(images), peer)
     if photos:
         images = [cv2.resize(read_image(path), (1920, 1080)) for path in list_images(photos)]
-        times["whole frame: 1080p, real photos"] = frame_time(images)
-    print("| | median | of YOLO26n's network |\n|---|---|---|")
-    for name, value in times.items():
-        print(f"| {name} | {value * 1000:.2f} ms | {value / times['yolo26n']:.2f} |")
+        compare("whole frame: 1080p, real photos", stream(images * 3), peer)
     with tempfile.TemporaryDirectory() as folder:
         for name, path in recordings(usual, Path(folder)).items():
             least = seconds(decode_and_process, path)

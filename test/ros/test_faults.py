@@ -222,3 +222,23 @@ def test_the_camera_on_another_computer(harness, folder, tmp_path, monkeypatch):
         assert not any("PROFILES" in name for name in os.environ)
         heard = subprocess.check_output([*on[0], sys.executable, "-c", SUBSCRIBER], timeout=60)
     assert float(heard.split()[-1]) == pytest.approx(harness.LATERAL_M, abs=0.015)
+
+
+def test_a_restarted_node_takes_other_shared_memory_ports(harness, listener, driver):
+    def ports(stack):
+        files = stack.nodes()["belt_node"].open_files()
+        return {file.path for file in files if "_port" in file.path and file.path.endswith("_el")}
+
+    listener.listen("belt/error")
+    driver.thread.start()
+    with harness.running(*LIVE) as stack:
+        listener.wait("belt/error")
+        dead = ports(stack)
+        stack.nodes()["belt_node"].kill()
+        time.sleep(0.3)
+        listener.wait("belt/error")
+        living = ports(stack)
+        assert living - dead
+    noted = {path.name for path in Path("/dev/shm").glob("weed_perception_*")}
+    assert {f"weed_perception_{Path(port).name}" in noted for port in dead} == {True}
+    assert {f"weed_perception_{Path(port).name}" in noted for port in living} == {False}
