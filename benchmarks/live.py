@@ -16,7 +16,7 @@ from weed_perception.ros.stack import environment
 from weed_perception.topics.outputs import TYPES, header, image_message
 
 
-def main(width: int = 1920, rates: str = "30,60,90", seconds: float = 20.0) -> None:
+def main(width: int = 1920, rates: str = "30,90,120,150", seconds: float = 20.0) -> None:
     """This process is the camera and the subscriber, and shares the cores with the nodes."""
     os.environ.update(environment(Settings()))
     frames, ages, masks = to_and_fro((width, width * 9 // 16)), [], []
