@@ -13,8 +13,7 @@ from weed_perception.sighting import Sighting
 
 UNKNOWN_CROP = (
     "The model recognises no crop here, so nothing is marked as weed. If there is one, teach it "
-    "with "
-    "`weed-perception label` and `weed-perception train`, then give the result with --model."
+    "with `weed-perception label` and `weed-perception train`, then give the result with --model."
 )
 
 _BROAD_M = 0.03
