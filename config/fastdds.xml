@@ -3,8 +3,9 @@
   Fast DDS's own shared-memory segment is 512 KB, which loses nearly every 1080p image. This one
   holds five. UDP stays, for subscribers on other computers.
 
-  A node that is started again is found sooner than with the defaults, which wait 1 s on the dead
-  one's shared memory and 3 s between announcements, and go on writing to it for 20 s.
+  A node that is started again is found sooner than with the defaults, which wait 3 s between
+  announcements and go on writing to the dead one for 20 s. Leave healthy_check_timeout_ms alone: at
+  250 ms, on a busy machine, a restart twice left a link between nodes dead.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -13,7 +14,6 @@
       <type>SHM</type>
       <segment_size>33554432</segment_size>
       <port_queue_capacity>2048</port_queue_capacity>
-      <healthy_check_timeout_ms>250</healthy_check_timeout_ms>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>udp</transport_id>

@@ -10,7 +10,6 @@
       <type>SHM</type>
       <segment_size>33554432</segment_size>
       <port_queue_capacity>2048</port_queue_capacity>
-      <healthy_check_timeout_ms>250</healthy_check_timeout_ms>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="weed_perception" is_default_profile="true">

@@ -1,7 +1,7 @@
 """Keeping a node that starts again off the shared-memory ports of those that died.
 
-If a process dies while it reads a message, Fast DDS in its peers goes on writing to that port's old
-memory for good, so a successor with the same port number would never hear them. Each node therefore
+If a process dies while it reads a message, Fast DDS does not notice, and its peers can go on writing
+to that port's old memory, so a successor with the same number would never hear them. Each node
 leaves a note of its ports, which only a clean exit removes.
 """
 
