@@ -1,8 +1,8 @@
 """Keeping a node that starts again off the shared-memory ports of those that died.
 
-If a process dies while it reads a message, Fast DDS does not notice, and its peers can go on writing
-to that port's old memory, so a successor with the same number would never hear them. Each node
-leaves a note of its ports, which only a clean exit removes.
+If a process dies while it reads a message, Fast DDS does not notice, and its peers can go on
+writing to that port's old memory, so a successor with the same number would never hear them. Each
+node leaves a note of its ports, which only a clean exit removes.
 """
 
 import fcntl
