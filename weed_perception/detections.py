@@ -13,9 +13,8 @@ _FEW_BOXES = 200
 _GRID_CELLS = 200
 
 
-def _lonely(boxes_px: Floats) -> Bools:
+def _lonely(boxes_px: Floats, centres: Floats) -> Bools:
     """Tell which boxes hold no other's centre, as each of two with an IoU over a half must."""
-    centres = (boxes_px[:, :2] + boxes_px[:, 2:]) / 2
     origin, cell_px = centres.min(0), np.ptp(centres) / (_GRID_CELLS - 1) + 1e-3
     points = np.hstack([boxes_px, centres]).reshape(-1, 3, 2)
     cells = ((points - origin) / cell_px).clip(0, _GRID_CELLS - 1).astype(int)
@@ -42,6 +41,12 @@ class Detections:
         boxes = np.asarray(boxes_px, float).reshape(-1, 4)
         return cls(boxes, np.asarray(kinds, int), scores, (boxes[:, :2] + boxes[:, 2:]) / 2)
 
+    @property
+    def centres_px(self) -> Floats:
+        """The middles of the boxes."""
+        centres: Floats = (self.boxes_px[:, :2] + self.boxes_px[:, 2:]) / 2
+        return centres
+
     def __len__(self) -> int:
         """Count the plants."""
         return len(self.scores)
@@ -62,7 +67,7 @@ class Detections:
         """Keep the best of each class's overlapping boxes, strongest first."""
         kept = np.zeros(len(self), bool)
         if len(self) > _FEW_BOXES and iou >= 0.5:  # Comparing all pairs would be slow.
-            kept = _lonely(self.boxes_px)
+            kept = _lonely(self.boxes_px, self.centres_px)
         rest = np.flatnonzero(~kept)
         boxes = self.boxes_px[rest]
         corners = boxes[:, :2] + 1e4 * self.kinds[rest, None]  # Sets the classes apart.

@@ -109,7 +109,7 @@ class Observer:
         if fault:
             found = found[np.empty(0, int)]
         if self._ignored is not None:
-            x, y = ((found.boxes_px[:, :2] + found.boxes_px[:, 2:]) / 2).astype(int).T
+            x, y = found.centres_px.astype(int).T
             found = found[self._ignored[y, x] == 0]
         vegetation = above(maps.vegetation, odds_level(0)) if maps else None
         motion = self.odometer.update(frame.stamp_s, reduced, vegetation, frame.odom)

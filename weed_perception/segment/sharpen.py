@@ -19,9 +19,10 @@ _SURE, _LIKELY, _POSSIBLE = odds_level(2.0), odds_level(0.0), odds_level(-1.2)
 def with_weed_boxes(levels: Image, found: Detections) -> Image:
     """Raise the odds of vegetation where the detector sees a weed that the map hardly shows."""
     support = np.zeros_like(levels)
-    boxes = found.boxes_px[(found.kinds == WEED) & (found.scores >= _WEED_SCORE)]
-    x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T
-    for x0, y0, x1, y1 in boxes[levels[y, x] < _SURE].round().astype(int).tolist():
+    x, y = found.centres_px.astype(int).T
+    faint = (found.kinds == WEED) & (found.scores >= _WEED_SCORE)
+    faint[faint] = levels[y[faint], x[faint]] < _SURE
+    for x0, y0, x1, y1 in found.boxes_px[faint].round().astype(int).tolist():
         support[y0:y1, x0:x1] = _WEED_SUPPORT
     return cv2.add(levels, support)
 

@@ -35,12 +35,12 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._feeds, None)
 
 
-def _to_int8(path: Path, images: Sequence[Image]) -> None:
+def _to_int8(path: Path, graph: onnx.GraphProto, images: Sequence[Image]) -> None:
     def span(low: float, high: float) -> list[dict[str, np.float32]]:
         return [{"rmin": np.float32(low), "rmax": np.float32(high)}]
 
     ranges = {FLOAT_INPUT: span(0, 1)}
-    for node in onnx.load(path).graph.node:
+    for node in graph.node:
         head = node.name.split("/")[-2] if node.op_type == "Conv" else ""
         if head in _HEAD_RANGES:
             ranges[node.output[0]] = span(*_HEAD_RANGES[head])
@@ -98,7 +98,7 @@ def quantise(path: Path, network: nn.Module, images: Sequence[Image]) -> None:
     graph = onnx.load(path).graph
     exact = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     names = [node.input[1] for node in graph.node if node.op_type == "Conv"]
-    _to_int8(path, images)
+    _to_int8(path, graph, images)
     model = onnx.load(path)
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     for name, moments in zip(names, _input_moments(network, images), strict=True):
