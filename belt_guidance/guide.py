@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from belt_guidance.choice import Held, choose
+from belt_guidance.fit import RowFit
 from belt_guidance.plant_map import PlantMap
 from belt_guidance.pose import Array, Pose
 from belt_guidance.published import published_lines
@@ -19,9 +20,13 @@ _SMALL_SHARE = 0.55
 _GLIMPSE_FACTOR = 1.2
 _SEARCH_M = 3.5
 _ESTABLISHED_PLANTS = 6  # With fewer, a row is searched for afresh in every frame.
+# Now and then two weeds pass for crop and line up. A row is doubtful until the squares of its
+# plants' scores add up to this. It then serves only while in view, and only if seen from the start.
+_SURE_SUPPORT, _START_M = 0.8, 0.1
 _MAX_LATERAL_STD_M = 0.1
 _MAX_HEADING_STD_RAD = math.radians(8)
 _ROW_ENDED = "The row has ended. Drive to the next one."
+_TOO_FEW = "Too few plants were seen to steer on. Drive along the row."
 _NO_ROW = "No crop row is in view. Drive along one; if it is there, check the model with `doctor`."
 
 
@@ -158,7 +163,13 @@ class Guide:
             belts, reason = self._search(crops, view_m)
             if self._planting is None:
                 return belts, Guidance(self._idle, reason)
-        guidance = self._judge(self._planting, seen, view_m)
+        plants = self._planting.plants[np.isin(self._planting.members, self._chosen)]
+        guidance = self._judge(self._planting.fit, plants, seen, view_m)
+        if plants.scores @ plants.scores < _SURE_SUPPORT and (
+            guidance.state is State.COASTING or (last is None and self._searched_m > _START_M)
+        ):
+            self._planting = None
+            return [], Guidance(self._idle, _TOO_FEW)
         if last is None and guidance.state is not State.TRACKING:  # Only a row in view is taken up.
             self._planting = None
             return belts, Guidance(self._idle, _NO_ROW)
@@ -189,11 +200,10 @@ class Guide:
         self._planting = planting if self._chosen else None
         return belts, reason
 
-    def _judge(self, planting: Planting, seen: Plants, view_m: Array) -> Guidance:
-        shares = np.zeros(len(planting.fit.offsets_m))
+    def _judge(self, fit: RowFit, plants: Plants, seen: Plants, view_m: Array) -> Guidance:
+        shares = np.zeros(len(fit.offsets_m))
         shares[self._chosen] = 1 / len(self._chosen)
-        line, covariance = planting.fit.line(shares)
-        plants = planting.plants[np.isin(planting.members, self._chosen)]
+        line, covariance = fit.line(shares)
         x = plants.points_m[:, 0]
         in_view = (x + plants.radii_m > view_m[:, 0].min()) & (
             x - plants.radii_m < view_m[:, 0].max()
@@ -204,9 +214,7 @@ class Guide:
         if not in_view.any() and max(-x.max(), x.min()) > reach_m:
             return Guidance(State.ROW_END, _ROW_ENDED)
         if covariance[0, 0] > _MAX_LATERAL_STD_M**2 or covariance[1, 1] > _MAX_HEADING_STD_RAD**2:
-            return Guidance(
-                State.LOST, "Too few plants were seen to steer on. Drive along the row."
-            )
+            return Guidance(State.LOST, _TOO_FEW)
         if in_view.any():
             return Guidance(State.TRACKING, "", line, covariance)
         return Guidance(State.COASTING, "Bridging a gap in the row by odometry.", line, covariance)

@@ -16,7 +16,7 @@ from belt_guidance.follower import Follower
 from belt_guidance.guide import Guide
 from belt_guidance.pose import Pose
 from belt_guidance.settings import BeltSettings, GuidanceSettings
-from belt_guidance.types import Guidance, Motion, Plants, State
+from belt_guidance.types import Guidance, Motion, Plants
 from weed_perception import Frame, Pipeline, Settings
 from weed_perception.camera import Camera
 from weed_perception.classes import CROP
@@ -116,7 +116,7 @@ def closed_loop(metres: float = 100.0, seed: int = 6000) -> None:
 
 
 @app.command()
-def no_row(count: int = 4, metres: float = 6.0) -> None:
+def no_row(count: int = 30, metres: float = 3.0) -> None:
     """Count frames that claim a row where there is none."""
     grounds = {
         "bare soil": {"weeds_per_m2": 0.0},
@@ -124,13 +124,13 @@ def no_row(count: int = 4, metres: float = 6.0) -> None:
         "scattered weeds": {"weeds_per_m2": 60.0, "weed_diameter_m": 0.06},
     }
     for name, changes in grounds.items():
-        states = []
+        valid = []
         for seed in range(7000, 7000 + count):
             rig, pipeline = Rig(field_for(seed, rows=0, **changes), CAMERA), Pipeline()
             for time_s in np.arange(0, metres / SPEED_M_PER_S, 1 / FPS):
                 image = rig.photograph(weaving_pose(rig.field, SPEED_M_PER_S * time_s), time_s)
-                states.append(pipeline.process(image, time_s).guidance.state)
-        print(f"{name}: tracking in {states.count(State.TRACKING)} of {len(states)} frames")
+                valid.append(pipeline.process(image, time_s).guidance.valid)
+        print(f"{name}: valid in {sum(valid)} of {len(valid)} frames")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -71,6 +72,24 @@ def test_accuracy_and_honest_uncertainty(curvature):
     assert math.degrees(errors[:, 0].mean()) < (0.7 if curvature else 0.3)
     assert errors[:, 1].mean() < 0.011
     assert ((errors[:, :2] < 2 * errors[:, 2:]).mean(0) > 0.88).all()
+
+
+@pytest.mark.parametrize(
+    ("score", "first_m", "expected"),
+    [
+        (0.55, -0.2, ["tracking", "lost"]),
+        (0.55, 0.2, ["searching"]),
+        (0.85, 0.2, ["searching", "tracking", "coasting"]),
+    ],
+)
+def test_two_doubtful_plants_are_no_row_to_drive_on_by(score, first_m, expected):
+    stems, guide = row(0, first_m, first_m + 0.3, 0.25), Guide(BeltSettings(), GuidanceSettings())
+    results = []
+    for number, pose in enumerate(straight(1.2)):
+        seen = in_view(stems, pose)
+        seen = replace(seen, scores=score * seen.scores)
+        results.append(guide.update(seen, Motion(number / 10, pose), VIEW))
+    assert phases(results) == expected
 
 
 def test_three_missing_plants_at_the_widest_spacing_are_a_gap():
