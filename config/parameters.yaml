@@ -100,7 +100,7 @@
       width_px: 0
       # Height to ask of a camera; 0 keeps its own. (0 to 8192)
       height_px: 0
-      # Pixel format to ask of a camera, such as MJPG or YUYV.
+      # A camera's pixel format, such as MJPG; empty picks a fast one.
       fourcc: ""
       # Exposure time of a V4L2 camera; 0 is automatic. (0 to 1000)
       exposure_ms: 0.0
@@ -133,7 +133,7 @@
 
     # Recording the live stack.
     record:
-      # A new folder for a bag of the inputs and outputs; empty records nothing.
+      # A folder for a bag of the inputs and outputs; empty records nothing.
       path: ""
       # Recording stops when the disk has less free. (0 to 1e+09)
       min_free_mb: 500.0

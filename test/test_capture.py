@@ -22,7 +22,7 @@ def test_a_device_behind_a_relative_symlink_is_opened_as_one(tmp_path):
     (tmp_path / "usb-camera").symlink_to(os.path.relpath("/dev/null", tmp_path.resolve()))
     camera = source(tmp_path / "usb-camera")
     assert camera.live
-    with pytest.raises(InputError, match=r"usb-camera gives no frames.*in use by another program"):
+    with pytest.raises(InputError, match=r"usb-camera is not a video capture device"):
         next(camera.frames())
 
 

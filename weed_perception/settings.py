@@ -86,7 +86,7 @@ class SourceSettings:
     fps: float = setting(0.0, "Frames a second; 0 uses the source's own rate.", 0.0, 240.0)
     width_px: int = setting(0, "Width to ask of a camera; 0 keeps its own.", 0, 8192)
     height_px: int = setting(0, "Height to ask of a camera; 0 keeps its own.", 0, 8192)
-    fourcc: str = setting("", "Pixel format to ask of a camera, such as MJPG or YUYV.")
+    fourcc: str = setting("", "A camera's pixel format, such as MJPG; empty picks a fast one.")
     exposure_ms: float = setting(0.0, "Exposure time of a V4L2 camera; 0 is automatic.", 0.0, 1e3)
     image_topic: str = setting("", "Which image topic of a bag to read, if it has several.")
     compressed: bool = setting(False, "Send JPEG from camera to detector, as across a network.")
@@ -120,9 +120,7 @@ class PageSettings:
 class RecordSettings:
     """Recording the live stack."""
 
-    path: str = setting(
-        "", "A new folder for a bag of the inputs and outputs; empty records nothing."
-    )
+    path: str = setting("", "A folder for a bag of the inputs and outputs; empty records nothing.")
     min_free_mb: float = setting(500.0, "Recording stops when the disk has less free.", 0.0, 1e9)
 
 

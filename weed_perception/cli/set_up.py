@@ -75,8 +75,9 @@ def calibrate(
     if out.exists():
         raise InputError(f"{out} exists already. Remove it, or choose another --out.")
     given = settings_from(config, pairs, {})
+    source = _open(updated(given, {"source.uri": photo}))
     # A camera needs a few frames to settle its exposure.
-    frames = deque(islice(_open(updated(given, {"source.uri": photo})).frames(), 10), maxlen=1)
+    frames = deque(islice(source.frames(), 10), maxlen=1)
     if not frames or isinstance(frame := frames[0], BadFrame):
         raise InputError(getattr(frames[0], "problem", "") if frames else f"{photo} has no frames.")
     lens = configured_lens(given.camera) or frame.lens
@@ -84,6 +85,8 @@ def calibrate(
     values = {
         f"camera.{name}": round(getattr(fit.settings, name), 4) for name in (*FITTED, "fov_deg")
     }
+    if source.live:  # In another mode, a camera can see another part of the ground.
+        values["source.height_px"], values["source.width_px"] = frame.image.shape[:2]
     save_settings(out, updated(given, values, "The fitted mount cannot be used. "))
     print(*(f"{name}: {value}" for name, value in values.items()), sep="\n")
     print(

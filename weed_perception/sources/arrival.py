@@ -13,6 +13,11 @@ def _thread_usage() -> tuple[float, int]:
     return time.monotonic() - time.thread_time(), waits
 
 
+def wall_time_s(monotonic_s: float) -> float:
+    """Return the wall-clock time of a moment on the monotonic clock."""
+    return time.time() - (time.monotonic() - monotonic_s)
+
+
 class ArrivalClock:
     """Keeps frames that lay in a buffer, at the start or after a stall, from passing for new.
 

@@ -37,14 +37,16 @@ def open_recording(path: Path, settings: Settings) -> Source:
 
 def open_source(settings: Settings) -> Source:
     """Open `source.uri`."""
-    from weed_perception.sources.capture import capture_source  # noqa: PLC0415 (needs Linux)
+    # These two need Linux.
+    from weed_perception.sources.device import DeviceCamera  # noqa: PLC0415
+    from weed_perception.sources.streams import stream_frames  # noqa: PLC0415
 
     uri = settings.source.uri
     path = Path(uri).expanduser()
     if "://" in uri or " ! " in uri:
-        return capture_source(settings.source)
+        return Source(lambda: stream_frames(uri), live=True)
     if not (path.is_file() or path.is_dir()) and (
         uri.isdigit() or path.resolve().is_relative_to("/dev")
     ):
-        return capture_source(settings.source)
+        return Source(DeviceCamera(settings.source).frames, live=True)
     return open_recording(path, settings)
