@@ -54,13 +54,17 @@ def _recovery_s(listener: Listener) -> float:
 
 
 def main(
-    minutes: float = 30.0, calm_s: float = 8.0, tolerated: int = 0, plain: bool = False
+    minutes: float = 30.0,
+    calm_s: float = 8.0,
+    tolerated: int = 0,
+    plain: bool = False,
+    kills: bool = True,
 ) -> None:
     """Cycle through the faults at least once, with a calm spell after each.
 
     Age is measured when this subscriber reads a message, which a busy machine can delay, so a few
     old ones may be `tolerated`. A broken watchdog lets dozens through in one round. A `plain`
-    subscriber does without our DDS profile.
+    subscriber does without our DDS profile. Without `kills`, nodes live long enough to show a leak.
     """
     if not plain:
         os.environ.update(environment(Settings()))
@@ -72,7 +76,7 @@ def main(
         source = write_frames(Path(folder), frames)
         with running("live", "--source", source, "--loop", "--fps", 15) as stack:
             inject = partial(_inject, listener, frames[0])
-            faults = {f"{name} killed": partial(_kill, stack, name) for name in NODES}
+            faults = {f"{name} killed": partial(_kill, stack, name) for name in NODES if kills}
             faults |= {f"{name} stalled": partial(_stall, stack, name) for name in NODES[:3]}
             faults["corrupt frames"] = partial(inject, step=7)
             for name, shift_s in (("back", -3600), ("ahead", 3600)):
@@ -99,7 +103,7 @@ def main(
         )
     old = sum(not 0 <= age <= STALE_S for age in ages)
     print(f"{len(ages)} guidance messages; the oldest frame {max(ages):.3f} s; {old} too old")
-    print(f"memory after the first round {memory[0]:.0f} MB, after the last {memory[-1]:.0f} MB")
+    print("memory after each round, in MB:", *(f"{size:.0f}" for size in memory))
     raise typer.Exit(int(old > tolerated))
 
 

@@ -1,6 +1,7 @@
 """Other people's drivers, clocks and networks, and how they fail."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import psutil
 import pytest
 
 from weed_perception.images import encode_image
@@ -226,7 +228,7 @@ def test_the_camera_on_another_computer(harness, folder, tmp_path, monkeypatch):
 
 def test_a_restarted_node_takes_other_shared_memory_ports(harness, listener, driver):
     def ports(stack):
-        files = stack.nodes()["belt_node"].open_files()
+        files = stack.nodes()["detector_node"].open_files()
         return {file.path for file in files if "_port" in file.path and file.path.endswith("_el")}
 
     listener.listen("belt/error")
@@ -234,7 +236,7 @@ def test_a_restarted_node_takes_other_shared_memory_ports(harness, listener, dri
     with harness.running(*LIVE) as stack:
         listener.wait("belt/error")
         dead = ports(stack)
-        stack.nodes()["belt_node"].kill()
+        stack.nodes()["detector_node"].kill()
         time.sleep(0.3)
         listener.wait("belt/error")
         living = ports(stack)
@@ -242,3 +244,45 @@ def test_a_restarted_node_takes_other_shared_memory_ports(harness, listener, dri
     noted = {path.name for path in Path("/dev/shm").glob("weed_perception_*")}
     assert {f"weed_perception_{Path(port).name}" in noted for port in dead} == {True}
     assert {f"weed_perception_{Path(port).name}" in noted for port in living} == {False}
+
+
+def test_a_killed_stack_is_cleared_from_shared_memory_by_the_next(harness, listener, driver):
+    listener.listen("belt/error")
+    driver.thread.start()
+    with harness.running(*LIVE) as stack:
+        listener.wait("belt/error")
+        everyone = [psutil.Process(stack.process.pid), *stack.nodes().values()]
+        locks = {file.path for process in everyone for file in process.open_files()}
+        segments = {
+            Path(lock[:-3]) for lock in locks if re.search(r"/fast\w+_[0-9a-f]{16}_el", lock)
+        }
+        for process in everyone:
+            process.kill()
+    assert sum(segment.exists() for segment in segments) >= 2
+    with harness.running(*LIVE):
+        listener.wait("belt/error", lambda message: harness.age_s(message) < 0.1)
+        assert not any(segment.exists() for segment in segments)
+
+
+def test_guidance_stays_off_shared_memory(harness, listener, driver):
+    listener.listen("belt/error")
+    driver.thread.start()
+    with harness.running(*LIVE) as stack:
+        listener.wait("belt/error")
+        sharing = {
+            name
+            for name, process in stack.nodes().items()
+            if any("/dev/shm/fast" in mapped.path for mapped in process.memory_maps())
+        }
+    assert sharing == {"detector_node", "segmenter_node"}
+
+
+def test_a_node_whose_thread_fails_ends_so_that_it_is_started_again(harness):
+    program = (
+        "from weed_perception.ros import camera_node as c;"
+        "c.CameraNode._read = lambda *_: 1 / 0; c.main()"
+    )
+    ended = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, timeout=30, check=False
+    )
+    assert ended.returncode == 1 and b"ZeroDivisionError" in ended.stderr

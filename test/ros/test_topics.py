@@ -181,8 +181,12 @@ def test_a_recording_survives_a_kill_and_replays_live(harness, listener, folder,
     ran = invoke("run", bag, "--out", tmp_path / "out")
     assert ran.code == 0 and "not closed properly" in ran.text
     assert sum(line["guidance"]["state"] == "tracking" for line in records(tmp_path / "out")) > 5
-    with harness.running("live", "--source", bag, "--loop"):
+    recorded = (bag / "bag.mcap").read_bytes()
+    with harness.running("live", "--source", bag, "--loop", "--record", bag):
         listener.wait("belt/state", is_tracking)
+        listener.wait("belt/state", lambda _: (tmp_path / "bag_2" / "bag_2.mcap").exists())
+    assert (bag / "bag.mcap").read_bytes() == recorded
+    assert "not a recording" in invoke("live", "--source", bag, "--record", tmp_path / "out").text
 
 
 def test_a_full_disk_stops_the_recording_only(harness, listener, reported, folder, tmp_path):

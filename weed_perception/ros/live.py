@@ -12,6 +12,7 @@ from typing import Any
 
 from weed_perception.errors import InputError
 from weed_perception.ros import stack
+from weed_perception.ros.shared_memory import join_cleanly
 from weed_perception.ros.supervisor import Supervisor
 from weed_perception.settings import Settings
 
@@ -36,7 +37,11 @@ def _watch(
         rclpy.init(
             args=["live", "--ros-args", *arguments], signal_handler_options=SignalHandlerOptions.NO
         )
-        node = rclpy.create_node("monitor", start_parameter_services=False, enable_rosout=False)
+        node, leave = join_cleanly(
+            lambda: rclpy.create_node(
+                "monitor", start_parameter_services=False, enable_rosout=False
+            )
+        )
     except Exception as error:  # rclpy's errors share no other base class.
         raise InputError(
             f"ROS cannot start. Check --namespace and the ROS arguments: {error}"
@@ -53,6 +58,7 @@ def _watch(
         show(status.snapshot())
     executor.shutdown()
     node.destroy_node()
+    leave()
     rclpy.shutdown()
 
 

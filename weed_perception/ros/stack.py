@@ -42,8 +42,10 @@ def check_inputs(settings: Settings) -> None:
     """Fail now, with one message, on a source or a recording folder that cannot work."""
     if "camera_node" in node_names(settings, page=False):
         open_source(settings)
-    if settings.record.path and Path(settings.record.path).expanduser().exists():
-        raise InputError(f"{settings.record.path} exists already. Record to a new folder.")
+    bag = Path(settings.record.path).expanduser()
+    # Beside an earlier recording the recorder starts another, so that a service can start again.
+    if settings.record.path and bag.exists() and not (bag / f"{bag.name}.mcap").exists():
+        raise InputError(f"{bag} exists already, and is not a recording. Name a new folder.")
 
 
 def environment(settings: Settings, current: Mapping[str, str] = os.environ) -> dict[str, str]:
@@ -72,6 +74,14 @@ def environment(settings: Settings, current: Mapping[str, str] = os.environ) -> 
             _CONFIG / ("fastdds_local.xml" if local else "fastdds.xml")
         )
     return {name: value for name, value in wanted.items() if name not in current}
+
+
+def for_node(name: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the stack's variables as one node should have them."""
+    variable = _PROFILE_VARIABLES[0]
+    if name == "belt_node" and variables.get(variable) == str(_CONFIG / "fastdds.xml"):
+        return {**variables, variable: str(_CONFIG / "fastdds_udp.xml")}
+    return dict(variables)
 
 
 def write_parameters(

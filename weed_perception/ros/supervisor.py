@@ -1,6 +1,7 @@
 """Starting the nodes without launch, which the `ros` extra lacks, and keeping them alive."""
 
 import ctypes
+import os
 import signal
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import time
 from collections.abc import Sequence
 
 from weed_perception.errors import BAD_INPUT_EXIT_CODE, InputError
-from weed_perception.ros.stack import RESPAWN_DELAY_S
+from weed_perception.ros.stack import RESPAWN_DELAY_S, for_node
 
 _PR_SET_PDEATHSIG = 1
 _GRACE_S = 4.0
@@ -26,6 +27,7 @@ class Supervisor:
     def _start(self, name: str) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(
             [sys.executable, "-m", f"weed_perception.ros.{name}", *self._arguments],
+            env=for_node(name, os.environ),
             stdin=subprocess.DEVNULL,
             preexec_fn=lambda: self._prctl(_PR_SET_PDEATHSIG, int(signal.SIGTERM)),  # noqa: PLW1509
         )
