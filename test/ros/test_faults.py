@@ -8,11 +8,14 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from xml.etree import ElementTree
 
 import psutil
 import pytest
 
+from weed_perception import Settings
 from weed_perception.images import encode_image
+from weed_perception.ros.stack import environment, for_node
 from weed_perception.topics.outputs import (
     TYPES,
     camera_info_message,
@@ -264,17 +267,12 @@ def test_a_killed_stack_is_cleared_from_shared_memory_by_the_next(harness, liste
         assert not any(segment.exists() for segment in segments)
 
 
-def test_guidance_stays_off_shared_memory(harness, listener, driver):
-    listener.listen("belt/error")
-    driver.thread.start()
-    with harness.running(*LIVE) as stack:
-        listener.wait("belt/error")
-        sharing = {
-            name
-            for name, process in stack.nodes().items()
-            if any("/dev/shm/fast" in mapped.path for mapped in process.memory_maps())
-        }
-    assert sharing == {"detector_node", "segmenter_node"}
+def test_only_the_belt_fitter_goes_without_shared_memory_and_a_users_profile_stands():
+    variable = "FASTRTPS_DEFAULT_PROFILES_FILE"
+    for name, transports in (("belt_node", {"UDPv4"}), ("detector_node", {"UDPv4", "SHM"})):
+        profile = ElementTree.parse(for_node(name, environment(Settings(), {}))[variable])
+        assert {kind.text for kind in profile.iterfind(".//{*}type")} == transports
+    assert for_node("belt_node", {variable: "mine.xml"}) == {variable: "mine.xml"}
 
 
 def test_a_node_whose_thread_fails_ends_so_that_it_is_started_again(harness):
