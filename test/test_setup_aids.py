@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -72,6 +74,15 @@ def test_a_measured_height_gives_the_field_of_view(tmp_path):
     assert invoke("calibrate", photo, "--out", tmp_path / "mount.yaml", "--height-m", 0.8).code == 0
     assert load_settings(tmp_path / "mount.yaml").camera.fov_deg == pytest.approx(60, abs=0.2)
     assert worst_error_m(mount, tmp_path / "mount.yaml") < 0.003
+
+
+@pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="GStreamer is not installed")
+def test_calibrating_a_live_camera_fixes_its_size(tmp_path):
+    photo = photograph_board(tmp_path / "board.jpg", CameraSettings())
+    pipeline = f"filesrc location={photo} ! jpegdec ! imagefreeze is-live=true"
+    assert invoke("calibrate", pipeline, "--out", tmp_path / "mount.yaml").code == 0
+    source = load_settings(tmp_path / "mount.yaml").source
+    assert (source.width_px, source.height_px) == SIZE
 
 
 def test_a_poor_fit_or_no_board_writes_nothing(tmp_path, photo):

@@ -202,6 +202,12 @@ class Camera:
         return self.to_ground(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * self.size)
 
 
+def to_edge_px(points_px: Floats, size: tuple[int, ...]) -> Floats:
+    """Return how far inside an image of that size each point lies; negative is outside."""
+    distances: Floats = np.minimum(points_px, size - points_px).min(1)
+    return distances
+
+
 @lru_cache(2)  # By value, since a node gets an equal camera anew with every frame.
 def _ground_map_m(camera: Camera) -> Floats:
     width, height = camera.size

@@ -6,9 +6,11 @@ import numpy as np
 from belt_guidance.spacing import regular_spacing_m
 from belt_guidance.types import Belt, Plants, Rows
 from weed_perception.arrays import Bools, Floats, Image
+from weed_perception.camera import to_edge_px
 from weed_perception.classes import CROP
 from weed_perception.detections import WEAK_SCORE, odds_level
 from weed_perception.segment.measuring import Candidates, distance_to_belts_m
+from weed_perception.segment.targets import SLIVER_PX
 from weed_perception.settings import Settings
 from weed_perception.sighting import Sighting
 
@@ -23,7 +25,7 @@ _CLOSED = 0
 SURE_SCORE = 0.3
 _ROW_HALF_WIDTH_M = 0.1
 _BLUE_RATIO, _MIN_BLUE_M = 1.08, 0.012
-_EDGE_SHARE, _SLIVER_PX = 0.04, 3
+_EDGE_SHARE = 0.04
 _BROAD_THICKNESS = 215
 _MIN_CROP_SHARE = 0.22  # A plant this share of the crop's usual size may be a stunted one.
 
@@ -104,8 +106,7 @@ def suspects(
     suspect |= (blue > _BLUE_RATIO * green) & (widths_m > _MIN_BLUE_M)
     # What lies at the image's edge may be the tip of a leaf whose plant is out of view.
     edge_px = np.minimum(boxes[:, :2], levels.shape[::-1] - boxes[:, 2:]).min(1)
-    hearts = candidates.hearts_px
-    sliver = np.minimum(hearts, levels.shape[::-1] - hearts).min(1) < _SLIVER_PX
+    sliver = to_edge_px(candidates.hearts_px, levels.shape[::-1]) < SLIVER_PX
     suspect |= (edge_px == 0) & (sliver | doubtful | (unsure & broad))
     suspect |= (edge_px < _EDGE_SHARE * max(levels.shape)) & unsure & in_row
     if len(crops):

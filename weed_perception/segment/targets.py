@@ -7,13 +7,14 @@ import numpy as np
 from belt_guidance.matching import is_only_look, match_points
 from belt_guidance.types import Motion
 from weed_perception.arrays import Bools, Floats, Image, Ints
-from weed_perception.camera import Camera
+from weed_perception.camera import Camera, to_edge_px
 from weed_perception.classes import CROP, PROTECTED, WEED
 
 _CONFIRMING_FRAMES = 2
 _MAX_TARGETS = 20_000
 _MIN_REACH_M = 0.012
-_RIM_PX = 5
+SLIVER_PX = 3  # A weed whose heart is this near the image's edge is protected.
+_RIM_PX = SLIVER_PX + 2
 
 _TARGET = np.dtype(
     [
@@ -83,7 +84,7 @@ class TargetMap:
         near = (points_base_m > view.min(0) - 0.05) & (points_base_m < view.max(0) + 0.05)
         rows = np.flatnonzero(near[:, 0] & near[:, 1])
         pixels = camera.to_pixels(points_base_m[rows])
-        edge_px = np.minimum(pixels, camera.size - pixels).min(1)
+        edge_px = to_edge_px(pixels, camera.size)
         inside = edge_px > 0
         columns, lines = pixels[inside].astype(int).T
         values = mask[lines, columns]
