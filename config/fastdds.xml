@@ -4,8 +4,11 @@
   holds five. UDP stays, for subscribers on other computers.
 
   A node that is started again is found sooner than with the defaults, which wait 3 s between
-  announcements and go on writing to the dead one for 20 s. Leave healthy_check_timeout_ms alone: at
-  250 ms, on a busy machine, a restart twice left a link between nodes dead.
+  announcements and go on writing to the dead one for 20 s.
+
+  Any program that opens one of our ports can be held up for a third of healthy_check_timeout_ms. The
+  default, 1000, makes the guidance that waits meanwhile too old. At 250, on a busy machine, a restart
+  can leave a link between nodes dead.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
@@ -14,6 +17,7 @@
       <type>SHM</type>
       <segment_size>33554432</segment_size>
       <port_queue_capacity>2048</port_queue_capacity>
+      <healthy_check_timeout_ms>600</healthy_check_timeout_ms>
     </transport_descriptor>
     <transport_descriptor>
       <transport_id>udp</transport_id>

@@ -10,6 +10,7 @@
       <type>SHM</type>
       <segment_size>33554432</segment_size>
       <port_queue_capacity>2048</port_queue_capacity>
+      <healthy_check_timeout_ms>600</healthy_check_timeout_ms>
     </transport_descriptor>
   </transport_descriptors>
   <participant profile_name="weed_perception" is_default_profile="true">
