@@ -140,6 +140,21 @@ def test_the_resolution_may_change_mid_stream(photo):
     assert second.lateral_error_m == pytest.approx(first.lateral_error_m, abs=0.005)
 
 
+@pytest.mark.parametrize("with_odom", [False, True])
+def test_a_late_calibration_replaces_all_that_was_placed_without_it(with_odom):
+    *early, last = (
+        Frame(image, time_s, odom=pose if with_odom else None)
+        for pose, image, time_s in along(close_row(), 0.5, left_m=-0.06)
+    )
+    late, fresh, last = pipeline(), pipeline(), replace(last, lens=Lens.from_fov(CAMERA.size, 58.8))
+    for frame in early:
+        late.process_frame(frame)
+    found, expected = late.process_frame(last), fresh.process_frame(last)
+    assert expected.guidance.lateral_error_m == pytest.approx(0.04, abs=0.01)
+    assert found.guidance.lateral_error_m == pytest.approx(expected.guidance.lateral_error_m)
+    assert found.weeds.points_base_m == pytest.approx(expected.weeds.points_base_m)
+
+
 def test_a_second_lap_matches_the_first():
     frames, stack = list(along(close_row(), 0.6)), pipeline()
     laps = [[stack.process(image, t).to_record() for _, image, t in frames] for _ in range(2)]

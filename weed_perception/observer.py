@@ -20,6 +20,7 @@ from weed_perception.settings import Settings
 from weed_perception.sighting import Scene, Sighting
 
 _FROZEN_M = 0.04
+_RECALIBRATED_M = 0.005
 
 
 def _check_image(image: Image) -> None:
@@ -70,6 +71,11 @@ class Observer:
         if view != self._view:
             lens = self._lens or frame.lens
             full = Camera.from_settings(settings, frame.image.shape[1::-1], lens, frame.mount)
+            # A mount from TF may really move. Any other change means earlier metres were wrong.
+            if self._view and frame.mount == self._view[2]:
+                moved_m = np.abs(full.footprint_m - self._camera.footprint_m).max()
+                if moved_m > _RECALIBRATED_M:
+                    self.odometer.break_off()
             self._camera = full.scaled_to(size)
             self._ignored = ignored_pixels(settings.ignore_polygon, size)
             self.odometer.visual = VisualOdometry(

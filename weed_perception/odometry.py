@@ -192,6 +192,10 @@ class Odometer:
         self._velocity: Pose | None = None
         self._measured_s = -math.inf
 
+    def break_off(self) -> None:
+        """Have the next frame start a new epoch, so that nothing mapped so far is carried on."""
+        self._odom = self._velocity = None
+
     def update(
         self, stamp_s: float, image: Image, vegetation: Image | None, odom: Pose | None
     ) -> Motion:
