@@ -55,6 +55,7 @@ class Observer:
         self.settings = settings
         self.detector = Detector(settings.detector)
         self._lens = configured_lens(settings.camera)
+        self._camera: Camera
         self._stamp_s = -np.inf
         self.reset()
 
