@@ -9,11 +9,12 @@ from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
 
-from weed_perception import Settings
+from weed_perception import Settings, load_settings
 from weed_perception.camera import Camera
 from weed_perception.cli.main import main
 from weed_perception.sim.field import CLOSE_ROW, Field
 from weed_perception.sim.rig import Rig
+from weed_perception.sources.opening import open_source
 
 CAMERA = Camera.from_settings(Settings().camera, (640, 360))
 
@@ -46,3 +47,8 @@ def invoke(*arguments):
 
 def records(folder):
     return [json.loads(line) for line in (folder / "frames.jsonl").read_text().splitlines()]
+
+
+def source(uri, **settings):
+    pairs = [f"source.{name}={value}" for name, value in (settings | {"uri": uri}).items()]
+    return open_source(load_settings(None, pairs))

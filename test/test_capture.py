@@ -8,14 +8,10 @@ import time
 from itertools import islice
 
 import pytest
+from scenes import source
 
-from weed_perception import InputError, load_settings
+from weed_perception import InputError
 from weed_perception.images import encode_image
-from weed_perception.sources.opening import open_source
-
-
-def source(uri):
-    return open_source(load_settings(None, [f"source.uri={uri}"]))
 
 
 def test_a_device_behind_a_relative_symlink_is_opened_as_one(tmp_path):

@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 
 import numpy as np
 import pytest
+from scenes import source
 
-from weed_perception import InputError, load_settings
-from weed_perception.sources.opening import open_source
+from weed_perception import InputError
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("mediamtx") and shutil.which("ffmpeg")), reason="needs mediamtx and ffmpeg"
@@ -60,7 +60,7 @@ def test_frames_that_waited_in_a_buffer_are_not_stamped_as_new(stream):
     uri, server, started_s = stream
     errors_s = []
     with pytest.raises(InputError, match="gives no frames"):
-        for frame in open_source(load_settings(None, [f"source.uri={uri}"])).frames():
+        for frame in source(uri).frames():
             made_s = started_s + (frame.image[32, 16::32, 1] > 128) @ BITS / 1000
             errors_s.append(frame.stamp_s - made_s)
             if len(errors_s) == 60:

@@ -10,13 +10,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from scenes import source
 from usb_camera import UsbCamera
 
-from weed_perception import InputError, load_settings
+from weed_perception import InputError
 from weed_perception.frame import BadFrame
 from weed_perception.sources import v4l2
 from weed_perception.sources.device import FORMATS, decode
-from weed_perception.sources.opening import open_source
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("WEED_PERCEPTION_IN_VM"), reason="test/in_vm.sh provides the cameras"
@@ -24,11 +24,6 @@ pytestmark = pytest.mark.skipif(
 
 VIVID, VIVID_MULTIPLANAR = "/dev/video0", "/dev/video1"
 BARS = 191 * np.array([[n & 1, n >> 2, n >> 1 & 1] for n in range(7, -1, -1)])
-
-
-def source(uri, **settings):
-    pairs = [f"source.{name}={value}" for name, value in (settings | {"uri": uri}).items()]
-    return open_source(load_settings(None, pairs))
 
 
 def grab(camera):

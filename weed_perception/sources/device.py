@@ -4,7 +4,7 @@ import errno
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 
 import cv2
@@ -88,11 +88,12 @@ def _set_mode(device: v4l2.Device, settings: SourceSettings) -> v4l2.Mode:
 
     best = device.ask(formats[0], *size, settings.fps)
     for fourcc in formats[1:]:
-        if rank(best) < (True, True, _NEAR_ENOUGH):
-            best = max(best, device.ask(fourcc, *size, settings.fps), key=rank)
+        if rank(best) == (True, True, _NEAR_ENOUGH):
+            break
+        best = max(best, device.ask(fourcc, *size, settings.fps), key=rank)
     readable, sized, speed = rank(best)
     if readable and sized and (speed == _NEAR_ENOUGH or not settings.fps):
-        return device.ask(best.fourcc, *size, settings.fps)
+        return best if device.mode() == best else device.ask(best.fourcc, *size, settings.fps)
     device.ask(own.fourcc, own.width, own.height, own.fps)
     raise InputError(
         f"The camera {settings.uri} has no {asked or 'colour'} mode of {size[0]}x{size[1]}"
@@ -128,12 +129,10 @@ class DeviceCamera:
     def frames(self) -> Iterator[Frame | BadFrame]:
         """Connect, and yield frames until the camera fails with an InputError."""
         uri, problem = self._settings.uri, "gives no frames. Check its cable and its power."
+        path = f"/dev/video{uri}" if uri.isdigit() else os.path.expanduser(uri)
         try:
-            with ExitStack() as held:
-                path = f"/dev/video{uri}" if uri.isdigit() else os.path.expanduser(uri)
-                descriptor = os.open(path, os.O_RDWR | os.O_NONBLOCK)
-                held.callback(os.close, descriptor)
-                yield from self._read(v4l2.Device(descriptor))
+            with os.fdopen(os.open(path, os.O_RDWR | os.O_NONBLOCK), "rb", 0) as file:
+                yield from self._read(v4l2.Device(file.fileno()))
         except OSError as error:
             problem = _PROBLEMS.get(error.errno or 0, f"{problem} ({error.strerror})")
         raise InputError(f"The camera {uri} {problem}")

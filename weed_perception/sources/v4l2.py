@@ -136,9 +136,8 @@ class Device:
         """Yield the newest frame each time, until none comes. Closing the descriptor stops it."""
         with ExitStack() as mapped:
             memories = []
-            for index in range(
-                self._call(_REQBUFS, (c_uint32 * 5)(_BUFFERS, self._type, _MMAP))[0]
-            ):
+            granted = self._call(_REQBUFS, (c_uint32 * 5)(_BUFFERS, self._type, _MMAP))[0]
+            for index in range(granted):
                 plane = self._buffer_call(_QUERYBUF, index)[1]
                 memory = mmap.mmap(self._descriptor, plane.length, offset=plane.place)
                 memories.append(mapped.enter_context(memory))
